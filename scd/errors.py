@@ -1,0 +1,56 @@
+"""The exceptions that stand for a user's mistake, and help in wording them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """Bad input. The message names the file or key, the cause and the fix; no traceback is shown."""
+
+
+class DataFaults(UserError):
+    """Several faults at once, each as `file: cause`."""
+
+    SHOWN = 100
+
+    def __init__(self, faults: Iterable[str] | str) -> None:
+        self.faults = [faults] if isinstance(faults, str) else list(dict.fromkeys(faults))
+        super().__init__(self.faults)
+
+    def __str__(self) -> str:
+        if len(self.faults) == 1:
+            return self.faults[0]
+        lines = [f"{len(self.faults)} faults:", *self.faults[: self.SHOWN]]
+        if len(self.faults) > self.SHOWN:
+            lines.append(f"and {len(self.faults) - self.SHOWN} more. `scd inspect` lists all in audit.json.")
+        return "\n  ".join(lines)
+
+
+def some(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """A library's own account of a failure, without its advice to developers."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+@contextmanager
+def validation_errors(prefix: str = "") -> Iterator[None]:
+    """Reword pydantic's findings as one line a key."""
+    from pydantic import ValidationError  # Kept out of `scd --help`.
+
+    try:
+        yield
+    except ValidationError as error:
+        problems = {}
+        for problem in error.errors():
+            # Inside a union, pydantic adds the name of each alternative to the key.
+            parts = [str(part) for part in problem["loc"]]
+            key = ".".join(part for part in parts if part.isidentifier() and part not in ("bool", "int"))
+            value = "" if problem["type"] == "missing" else f" (got {problem['input']!r:.80})"
+            problems[key] = f"{prefix}{key}: {problem['msg']}{value}"
+        raise UserError("\n".join(problems.values())) from error

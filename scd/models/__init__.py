@@ -1,0 +1,29 @@
+"""The networks, and the table from which configs and checkpoints build them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pydantic import validate_call
+from torch import nn
+
+from scd.errors import UserError, validation_errors
+from scd.models.bisrnet import BiSRNet
+from scd.models.output import ChangeLogits
+
+__all__ = ["MODELS", "BiSRNet", "ChangeLogits", "build_model"]
+
+MODELS: dict[str, type[nn.Module]] = {"bisrnet": BiSRNet, "sscdl": BiSRNet}
+
+
+def build_model(spec: Mapping[str, Any], num_classes: int, bands: int) -> nn.Module:
+    """`spec` is a model config: a `name` in `MODELS`, and plain arguments for that class."""
+    arguments = dict(spec)
+    name = arguments.pop("name", None)
+    if name not in MODELS:
+        raise UserError(f"model.name: there is no model {name!r}. Choose from {', '.join(MODELS)}.")
+    model = MODELS[name].__new__(MODELS[name])
+    # Checked against the annotations: a mistyped `cross_attention=flase` must not count as true.
+    initialise: Callable[..., None] = validate_call(model.__init__)  # type: ignore[misc]
+    with validation_errors("model."):
+        initialise(num_classes=num_classes, bands=bands, **arguments)
+    return model
