@@ -1,0 +1,30 @@
+"""The few pairs that pictures show."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from scd.data.facts import PairFacts
+from scd.data.pairs import Pair, spread
+from scd.data.reader import Sample, scored_form
+
+
+@dataclass(frozen=True)
+class Example:
+    """`truth` and `predicted` hold a map for each date, in SECOND's form."""
+
+    name: str
+    sample: Sample[np.ndarray]
+    truth: Sequence[np.ndarray]
+    predicted: Sequence[np.ndarray]
+
+    @classmethod
+    def of(cls, name: str, sample: Sample[np.ndarray], predicted: Sequence[np.ndarray] = ()) -> "Example":
+        truth = [scored_form(label, sample.change) for label in (sample.label1, sample.label2)]
+        return cls(name, sample, truth, predicted)
+
+
+def choose_examples(pairs: Sequence[Pair], facts: Mapping[Pair, PairFacts], count: int) -> list[Pair]:
+    """Evenly spaced among the pairs with change, and so whatever was predicted for them."""
+    return spread([pair for pair in pairs if facts[pair].object_count] or pairs, count)

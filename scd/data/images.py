@@ -1,0 +1,91 @@
+"""Image files to the bands that a network sees, and where they hold no data."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import cv2
+import numpy as np
+
+from scd.data.rasters import Raster
+from scd.errors import UserError
+
+_KEPT_TYPES = (np.uint8, np.uint16, np.int16, np.float32)
+
+
+@dataclass(frozen=True)
+class Image:
+    """`pixels` is (H, W, bands), before any selection. `nodata` is (H, W) uint8, 255 where there is none."""
+
+    pixels: np.ndarray
+    nodata: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class ImageDecoder:
+    """`bands` count from 1, as in GDAL. `nodata` takes the place of what the files declare."""
+
+    bands: Sequence[int] | None
+    nodata: float | None
+    alpha_is_data: bool
+
+    def __call__(self, raster: Raster) -> Image:
+        pixels = raster.rgb() if raster.palette else raster.pixels
+        masks = []
+        if raster.last_band_is_alpha and not self.alpha_is_data:
+            masks.append(_where(pixels[..., -1] == 0))
+            pixels = _take_bands(pixels, range(pixels.shape[2] - 1))
+        if self.bands and max(self.bands) > pixels.shape[2]:
+            raise UserError(
+                f"{raster.path}: it has {pixels.shape[2]} bands, but data.bands asks for {max(self.bands)}."
+            )
+        declared = None if raster.palette else raster.nodata
+        if (nodata := declared if self.nodata is None else self.nodata) is not None and np.isfinite(nodata):
+            masks.append(_equal_to(self.select(pixels), nodata))
+        if pixels.dtype not in _KEPT_TYPES:
+            with np.errstate(over="ignore"):
+                pixels = pixels.astype(np.float32)
+        if pixels.dtype == np.float32 and not (finite := np.isfinite(self.select(pixels))).all():
+            masks.append(_in_any_band(~finite))
+        masks = [mask for mask in masks if mask.any()]
+        return Image(pixels, reduce(np.bitwise_or, masks) if masks else None)
+
+    def select(self, pixels: np.ndarray) -> np.ndarray:
+        return _take_bands(pixels, [band - 1 for band in self.bands]) if self.bands else pixels
+
+
+def alpha_holds_data(examples: Iterable[Raster]) -> bool:
+    """GDAL calls the fourth band of an 8-bit file alpha even when it is infrared. True alpha is mostly opaque."""
+    for raster in examples:
+        if raster.last_band_is_alpha:
+            band = raster.pixels[..., -1]
+            opaque = np.isin(band, (255, 65535))
+            if 2 * np.count_nonzero(opaque) < np.count_nonzero(band):
+                return True
+    return False
+
+
+def _equal_to(pixels: np.ndarray, nodata: float) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        matches = pixels == nodata
+    # Real pixels reach 0 or 255 in single bands. A sentinel such as -9999 spoils the pixel in any.
+    return ~_in_any_band(~matches) if nodata in (0, 255) else _in_any_band(matches)
+
+
+def _in_any_band(flags: np.ndarray) -> np.ndarray:
+    if flags.shape[2] > 4:
+        return _where(flags.max(2))
+    # NumPy reduces a short last axis ten times more slowly.
+    return reduce(np.bitwise_or, cv2.split(flags.view(np.uint8))) * np.uint8(255)
+
+
+def _where(flags: np.ndarray) -> np.ndarray:
+    return flags * np.uint8(255)
+
+
+def _take_bands(pixels: np.ndarray, indices: Sequence[int]) -> np.ndarray:
+    if pixels.shape[2] > 64 or len(indices) > 64 or pixels.dtype not in _KEPT_TYPES:
+        return pixels.take(indices, axis=2)
+    taken = np.empty((*pixels.shape[:2], len(indices)), pixels.dtype)
+    cv2.mixChannels([pixels], [taken], [end for target, source in enumerate(indices) for end in (source, target)])
+    return taken

@@ -1,0 +1,56 @@
+"""Each date's mean and standard deviation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scd.data.facts import PairFacts
+from scd.errors import UserError
+
+PerBand = tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """By date, then by band, in the files' own values."""
+
+    mean: tuple[PerBand, PerBand]
+    std: tuple[PerBand, PerBand]
+
+    @classmethod
+    def measure(cls, facts: Sequence[PairFacts]) -> "Normalisation":
+        """Over every pixel that has data."""
+        weights = [one.valid for one in facts]
+        if not any(weights):
+            raise UserError("Every pixel of the training split is no-data. Check data.nodata.")
+        means, variances = np.array([one.moments for one in facts]).transpose(2, 0, 1, 3)
+        mean = np.average(means, 0, weights)
+        std = np.sqrt(np.average(variances + (means - mean) ** 2, 0, weights))
+        std[std <= 1e-6 * np.abs(mean)] = 1  # A constant band.
+        (mean1, mean2), (std1, std2) = mean.tolist(), std.tolist()
+        return cls((tuple(mean1), tuple(mean2)), (tuple(std1), tuple(std2)))
+
+    @property
+    def bands(self) -> int:
+        return len(self.mean[0])
+
+    def __call__(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> list[Tensor]:
+        """Raw (N, H, W, bands) to fp32 (N, bands, H, W). Where `nodata`, (N, H, W), is not 0, the result is 0."""
+        normalised = []
+        for image, mean, std in zip((image1, image2), self.mean, self.std, strict=True):
+            # Whole rows at a time: broadcasting over three bands is not vectorised.
+            shift, scale = torch.tensor([mean, std], device=image.device).repeat(1, image.shape[2])
+            rows = image.flatten(2).to(torch.float32, copy=True).sub_(shift).div_(scale)
+            normalised.append(rows.view(image.shape).permute(0, 3, 1, 2))
+        if nodata.is_cuda or nodata.any():  # On a GPU, asking would cost more than filling.
+            normalised = [image.masked_fill_(nodata[:, None] != 0, 0) for image in normalised]
+        return normalised
+
+
+SECOND_NORMALISATION = Normalisation(
+    mean=((113.40, 114.08, 116.45), (111.07, 114.04, 118.18)),
+    std=((48.30, 46.27, 48.14), (49.41, 47.01, 47.94)),
+)

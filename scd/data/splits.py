@@ -1,0 +1,97 @@
+"""Drawing seeded splits that are stratified by change level and keep related tiles together."""
+
+import random
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from scd.data.facts import PairFacts
+from scd.data.pairs import Pair
+from scd.data.windows import areas
+from scd.errors import UserError, some
+
+Splits = dict[str, list[Pair]]
+
+
+def level_limits(object_counts: Sequence[int], levels: int) -> list[int]:
+    """The largest count of each level but the last, for levels of about equal size. Ties can leave fewer."""
+    counts, sizes = np.unique(object_counts, return_counts=True)
+    if len(counts) < 2:
+        return []
+    shares = np.cumsum(sizes)[:-1] / sizes.sum()
+    return sorted({int(counts[np.abs(shares - cut / levels).argmin()]) for cut in range(1, levels)})
+
+
+def change_levels(object_counts: Sequence[int], levels: int) -> list[int]:
+    return np.searchsorted(level_limits(object_counts, levels), object_counts).tolist()
+
+
+def places(pairs: Sequence[Pair], pattern: str) -> list[str]:
+    """What the pattern's groups, or all of it, match in each name."""
+    matches = [re.search(pattern, pair.scene) for pair in pairs]
+    if unmatched := [pair.scene for pair, match in zip(pairs, matches, strict=True) if not match]:
+        raise UserError(
+            f"data.place: the pattern {pattern} finds no place in {some(dict.fromkeys(unmatched))}. "
+            "Correct it, or set data.place=null."
+        )
+    return ["/".join(match.groups("") or [match[0]]).casefold() for match in matches if match]
+
+
+def draw_splits(
+    facts: Mapping[Pair, PairFacts], ratios: Mapping[str, float], place: str | None, levels: int, seed: int
+) -> Splits:
+    pairs = list(facts)
+    level_of = change_levels([one.object_count for one in facts.values()], levels)
+    groups = _groups(facts, place)
+    names = [name for name, ratio in ratios.items() if ratio]
+    if len(groups) < len(names):
+        raise UserError(
+            f"The splits {some(names)} cannot be drawn from {len(groups)} independent pair(s); copies and tiles of "
+            "one place count once. Add pairs, set a smaller data.window, or name the splits with data.val_list=FILE."
+        )
+    # Keyed by name, since `shuffle` may change between Python versions and `random` may not.
+    groups.sort(
+        key=lambda group: (
+            round(sum(level_of[index] for index in group) / len(group)),
+            random.Random(f"{seed}/{pairs[group[0]].key}").random(),
+        )
+    )
+    # Dealing level by level to the split furthest behind keeps every level, and the whole, near the ratios.
+    dealt: dict[str, list[list[int]]] = {name: [] for name in names}
+    behind = dict.fromkeys(names, 0.0)
+    for group in groups:
+        for name in names:
+            behind[name] += len(group) * ratios[name] / sum(ratios.values())
+        receiver = max(names, key=behind.__getitem__)
+        dealt[receiver].append(group)
+        behind[receiver] -= len(group)
+    for name in names:
+        if not dealt[name]:
+            dealt[name].append(max(dealt.values(), key=len).pop())
+    return {name: [pairs[index] for index in sorted(i for group in dealt[name] for i in group)] for name in names}
+
+
+def copies_of(facts: Mapping[Pair, PairFacts], pairs: Sequence[Pair], others: Sequence[Pair]) -> list[Pair]:
+    """Those of `pairs` that have the pixels of one of `others`."""
+    known = {facts[pair].fingerprint for pair in others}
+    return [pair for pair in pairs if facts[pair].fingerprint in known]
+
+
+def _groups(facts: Mapping[Pair, PairFacts], place: str | None) -> list[list[int]]:
+    """Positions of the pairs that must stay together: copies, windows of one area, tiles of one place."""
+    pairs = list(facts)
+    relations: list[Sequence[Hashable]] = [[one.fingerprint for one in facts.values()], areas(pairs)]
+    if place:
+        relations.append(places(pairs, place))
+    together = DisjointSet(range(len(pairs)))
+    for keys in relations:
+        first: dict[Hashable, int] = {}
+        for index, key in enumerate(keys):
+            together.merge(index, first.setdefault(key, index))
+    groups = defaultdict(list)
+    for index in range(len(pairs)):
+        groups[together[index]].append(index)
+    return list(groups.values())
