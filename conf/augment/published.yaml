@@ -1,0 +1,2 @@
+turns_and_flips: true
+crop: null

@@ -1,0 +1,22 @@
+defaults:
+  - common
+  - _self_
+  - data: base
+
+checkpoint: null
+predictions: null
+prediction_order: null
+split: null
+flips: false
+save_maps: false
+device: auto
+precision: null
+out: null
+
+hydra:
+  help:
+    header: |
+      Score a checkpoint or a folder of predictions.
+
+        scd evaluate checkpoint=FILE data.root=DIR [split=train|val|test|all] [flips=true] [save_maps=true]
+        scd evaluate predictions=DIR data.root=DIR [split=...] [out=DIR]

@@ -1,0 +1,2 @@
+consistency: true
+balanced_change: true

@@ -1,0 +1,5 @@
+name: adamw
+lr: 1.0e-3
+momentum: 0.9
+weight_decay: 1.0e-2
+power: 1.0

@@ -1,0 +1,6 @@
+# The published recipe.
+name: sgd
+lr: 0.1
+momentum: 0.9
+weight_decay: 5.0e-4
+power: 1.5

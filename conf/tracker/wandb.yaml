@@ -1,0 +1,5 @@
+mode: offline
+project: scd
+entity: null
+group: null
+name: null

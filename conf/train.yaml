@@ -1,0 +1,24 @@
+defaults:
+  - common
+  - _self_
+  - data: second
+  - loss: published
+  - model: bisrnet
+  - augment: published
+  - optim: sgd
+  - trainer: default
+  - tracker: wandb
+  - experiment: null
+
+out: null
+seed: 0
+preview: false
+
+hydra:
+  help:
+    header: |
+      Train a network, or sweep over several with -m.
+
+        scd train experiment=demo
+        scd train data.root=DIR [trainer.epochs=N] [out=DIR]
+        scd train -m data.root=DIR model.cross_attention=true,false loss.consistency=true,false

@@ -1,0 +1,112 @@
+"""The checkpoint file: tensors and plain values only, so that loading one runs no code."""
+
+import pickle
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import TypeAdapter
+from torch import Tensor, nn
+
+from scd.config import Precision, Reading
+from scd.data.normalisation import SECOND_NORMALISATION, Normalisation
+from scd.errors import UserError, first_line, validation_errors
+from scd.files import atomic_write
+from scd.legend import SECOND, Legend
+from scd.models import build_model
+from scd.published import import_published, is_published
+
+FORMAT = "scd"
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a network was trained on, and how it was scored.
+
+    `splits` has each pair's fingerprint, by split and key. `drawn` says that the dataset's own folders and
+    lists would not give these splits again.
+    """
+
+    splits: dict[str, dict[str, str]]
+    drawn: bool
+    epoch: int
+    device: str
+    precision: Precision
+
+
+@dataclass(frozen=True)
+class Description:
+    """All but the weights. Imported weights have no provenance."""
+
+    model: dict[str, Any]
+    legend: Legend
+    normalisation: Normalisation
+    formats: tuple[str, str] = ("3 bands of uint8", "3 bands of uint8")
+    reading: Reading = field(default_factory=Reading)
+    provenance: Provenance | None = None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    description: Description
+    model: nn.Module
+
+    def save(self, path: Path) -> None:
+        weights = {key: value.cpu().contiguous() for key, value in self.model.state_dict().items()}
+        plain = asdict(self.description) | {"reading": self.description.reading.plain()}
+        with atomic_write(path) as file:
+            torch.save({"format": FORMAT, "version": VERSION, **plain, "weights": weights}, file)
+
+
+def load_checkpoint(path: str | Path) -> Checkpoint:
+    """One of ours, or a state dict of the published Bi-SRNet or SSCD-l. The model is on the CPU, in eval mode."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        hint = f" Did you mean {path / 'best.pt'}?" if (path / "best.pt").is_file() else ""
+        raise UserError(f"checkpoint: {path} is not a file.{hint}")
+    try:
+        description, weights = _parse(_read(path))
+        # The weights are all here, whatever the file says: it must not start a download or name another file.
+        spec = description.model | {"pretrained": False}
+        with torch.random.fork_rng(devices=[]):
+            model = build_model(spec, description.legend.num_classes, description.normalisation.bands)
+        _load_weights(model, weights)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+    return Checkpoint(description, model.eval())
+
+
+def _read(path: Path) -> Any:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise UserError(
+            "not a checkpoint of tensors and plain values. Anything else could run code, and is not loaded."
+        ) from error
+    except Exception as error:  # What the unpickler raises depends on where the bytes went wrong.
+        raise UserError(f"truncated, damaged or not a checkpoint ({first_line(error):.80}).") from error
+
+
+def _parse(content: Any) -> tuple[Description, dict[str, Tensor]]:
+    if is_published(content):
+        spec, weights, classes = import_published(content)
+        numbered = Legend.of(
+            {"unchanged": SECOND.colours[0]} | {f"class {k}": (0, 0, k) for k in range(1, classes + 1)}
+        )
+        return Description(spec, SECOND if classes == SECOND.num_classes else numbered, SECOND_NORMALISATION), weights
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise UserError("neither a checkpoint of scd nor a state dict of the published Bi-SRNet or SSCD-l.")
+    if content.get("version") != VERSION:
+        raise UserError(f"its format is version {content.get('version')}, and this scd reads {VERSION}. Upgrade scd.")
+    with validation_errors():
+        return TypeAdapter(Description).validate_python(content), content.get("weights", {})
+
+
+def _load_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:
+    try:
+        model.load_state_dict(weights)
+    except (RuntimeError, TypeError) as error:
+        detail = " ".join(str(error).split())
+        raise UserError(f"its weights do not fit its model. {detail:.300}") from error

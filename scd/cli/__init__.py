@@ -1,0 +1,36 @@
+"""The command line. This package alone imports Hydra."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from scd.errors import UserError
+
+COMMANDS = {
+    "train": "train a network, or sweep over several with -m",
+    "evaluate": "score a checkpoint or a folder of predictions",
+    "inspect": "audit a dataset: faults, class shares, splits and leaks",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(
+        "scd",
+        description="Semantic change detection: where the land changed, from what and to what.",
+        epilog="`scd COMMAND --help` lists a command's keys. To begin: scd train experiment=demo",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(arguments[:1] or ["--help"]).command
+
+    from scd.cli.launch import launch
+
+    try:
+        launch(command, arguments[1:])
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,69 @@
+"""From a composed config to the function that does the work. Each imports its own, once the config is sound."""
+
+import difflib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from scd.config import EvaluateConfig, Job, TrainConfig
+from scd.errors import UserError, first_line, validation_errors
+
+_PACKAGE = Path(__file__).parents[1]
+# Inside the package when installed from a wheel, and beside it in a clone.
+CONF = next(folder for folder in (_PACKAGE / "conf", _PACKAGE.parent / "conf") if folder.is_dir())
+
+_JOBS: dict[str, tuple[type[Job], str]] = {
+    "train": (TrainConfig, "scd.training.run:train"),
+    "evaluate": (EvaluateConfig, "scd.evaluation:evaluate"),
+    "inspect": (Job, "scd.inspection:inspect"),
+}
+
+
+def compose_config(command: str, overrides: Sequence[str]) -> DictConfig:
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return compose(command, list(overrides))
+
+
+def check_config(command: str, config: DictConfig) -> Any:
+    with validation_errors():
+        return _JOBS[command][0].model_validate(OmegaConf.to_container(config, resolve=True))
+
+
+def run_job(command: str, config: DictConfig) -> dict[str, Any]:
+    checked = check_config(command, config)
+    return resolve_name(_JOBS[command][1])(checked)
+
+
+@contextmanager
+def hydra_errors(command: str) -> Iterator[None]:
+    """Reword Hydra's complaints for people who have not used it."""
+    try:
+        yield
+    except OverrideParseException as error:
+        raise UserError(f"Cannot read {error.override!r}. Write each argument as key=value.") from error
+    except MissingConfigException as error:
+        group, _, name = (error.missing_cfg_file or "").rpartition("/")
+        raise UserError(f"{group}={name} does not exist. Choose from {', '.join(error.options or [])}.") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        if unknown := re.match(r"Could not (?:override|delete) '([^']+)'", str(error)):
+            close = difflib.get_close_matches(unknown[1], _keys(compose_config(command, [])), 1)
+            hint = f"Did you mean {close[0]}?" if close else f"See `scd {command} --help`."
+            raise UserError(f"`scd {command}` has no key {unknown[1]}. {hint}") from error
+        hint = " To sweep over several values, add -m." if "Ambiguous value" in str(error) else ""
+        raise UserError(first_line(error) + hint) from error
+
+
+def _keys(config: DictConfig, prefix: str = "") -> list[str]:
+    return [
+        key
+        for name, value in config.items_ex(resolve=False)
+        for key in (_keys(value, f"{prefix}{name!s}.") if isinstance(value, DictConfig) else [f"{prefix}{name!s}"])
+    ]

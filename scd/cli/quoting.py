@@ -1,0 +1,56 @@
+"""Letting paths, names and patterns through Hydra's grammar as they were typed."""
+
+import os
+import re
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+_INPUT_PATHS = {
+    "checkpoint",
+    "predictions",
+    "model.pretrained",
+    *(f"data.{key}" for key in ("root", "classes", "im1", "im2", "label1", "label2")),
+    *(f"data.{split}_list" for split in ("train", "val", "test")),
+}
+_ONE_TEXT = {
+    "out",
+    "hydra.sweep.dir",
+    "data.place",
+    "data.exclude",
+    *(f"tracker.{key}" for key in ("project", "entity", "group", "name")),
+}
+
+
+def quote_text(argument: str, is_sweep: bool = False) -> str:
+    key, equals, value = argument.partition("=")
+    name = key.lstrip("+")
+    is_quoted = re.fullmatch(r"""('.*'|".*")(,('.*'|".*"))*""", value) and not _exists(value)
+    is_keyword = value == "null" or (name == "model.pretrained" and re.fullmatch("(?i)(,?(true|false))+", value))
+    if not equals or name not in _INPUT_PATHS | _ONE_TEXT or is_quoted or is_keyword:
+        return argument
+    if not value:
+        return f"{key}=null"  # As an unset shell variable leaves it; an empty path would mean this folder.
+    values = _sweep_values(value) if is_sweep and name in _INPUT_PATHS else [value]
+    return f"{key}={','.join(map(_quoted, values))}"
+
+
+def _sweep_values(text: str) -> list[str]:
+    """Split at commas, except those inside an existing path."""
+    parts, values = text.split(","), []
+    while parts:
+        length = next((n for n in range(len(parts), 1, -1) if _exists(",".join(parts[:n]))), 1)
+        values.append(",".join(parts[:length]))
+        parts = parts[length:]
+    return values
+
+
+def _quoted(text: str) -> str:
+    if _exists(text):
+        text = text.replace("${", r"\${")  # Otherwise it is an interpolation.
+    elif text.startswith("~/"):
+        text = os.path.expanduser(text)  # noqa: PTH111
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _exists(text: str) -> bool:
+    return os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111 - pathlib raises on odd names.

@@ -1,0 +1,1 @@
+"""From a network and pairs to maps and scores."""

@@ -1,0 +1,1 @@
+"""What people and their tools read: tables, files, pictures, pages and W&B."""

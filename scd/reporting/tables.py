@@ -1,0 +1,37 @@
+"""Scores in the terminal, as percentages."""
+
+from typing import Any
+
+from scd.metrics.scores import CLASS_SCORES, HEADLINE_SCORES
+from scd.terminal import percent, print_table, say
+
+
+def print_scores(scores: dict[str, Any]) -> None:
+    columns = (*HEADLINE_SCORES, "Score")
+    protocols = {"per date": scores, "from-to": scores["from_to"]}
+    print_table(
+        ["protocol", *columns],
+        ([name, *(percent(row[c]) for c in columns)] for name, row in protocols.items()),
+    )
+    rows = [
+        *scores["per_class"].items(),
+        ("(mean of these)", scores["macro"]),
+        ("(any change)", scores["change"]),
+    ]
+    print_table(["class", *CLASS_SCORES], ([name, *(percent(row[c]) for c in CLASS_SCORES)] for name, row in rows))
+    if scores["unpredicted_pixels"]:
+        say(f"{scores['unpredicted_pixels']} labelled pixels were predicted as 255, and count as unchanged.")
+
+
+def print_epoch(record: dict[str, Any], is_best: bool) -> None:
+    """One row of a table that grows as training goes on."""
+    cells = {
+        "epoch": str(record["epoch"]),
+        "loss": f"{record['train/loss']:.4f}",
+        **{score: percent(record[f"val/{score}"]) for score in HEADLINE_SCORES},
+        "chg F1": percent(record["val/change_F1"]),
+        "seconds": f"{record['seconds']:.1f}",
+    }
+    if record["epoch"] == 1:
+        say("".join(f"{title:>8}" for title in cells), "bold")
+    say("".join(f"{cell:>8}" for cell in cells.values()) + ("  best" if is_best else ""))

@@ -1,0 +1,43 @@
+"""The splits that a run trains and reports on, checked and free of leaks."""
+
+from scd.data.dataset import Dataset
+from scd.data.pairs import Pair
+from scd.data.splits import Splits, copies_of
+from scd.errors import UserError, some
+from scd.terminal import say
+
+
+def training_splits(dataset: Dataset) -> tuple[Splits, list[Pair]]:
+    """The splits, and the pairs left out of train because val or test has their pixels."""
+    dataset.check(dataset.declared_pairs)
+    splits = dataset.splits()
+    for split in ("train", "val"):
+        if not splits.get(split):
+            raise UserError(f"The dataset has no labelled {split} pairs; its splits are {some(splits)}.")
+    held_out = [pair for split, pairs in splits.items() if split != "train" for pair in pairs]
+    if left_out := copies_of(dataset.facts, splits["train"], held_out):
+        if len(left_out) == len(splits["train"]):
+            raise UserError("Every training pair is a copy of one in val or test. Split anew with data.ratios=6:2:2")
+        names = ", ".join(pair.name for pair in left_out)
+        say(f"Left out {len(left_out)} training pairs that val or test has a copy of: {names}", "yellow")
+        leaked = set(left_out)
+        splits["train"] = [pair for pair in splits["train"] if pair not in leaked]
+    for warning in dataset.warnings(splits):
+        say(warning, "yellow")
+    _check_is_not_land_cover(dataset, splits["train"])
+    return splits, left_out
+
+
+def _check_is_not_land_cover(dataset: Dataset, pairs: list[Pair]) -> None:
+    """Read as SECOND's labels, maps with a class everywhere would say that everything changed."""
+    facts = [dataset.facts[pair] for pair in pairs]
+    if dataset.reader.encoding != "changed_classes" or any(one.pixels_with_change(0) for one in facts):
+        return
+    same = sum(
+        count for one in facts for before, after, change, count in one.outcomes if before == after and change == 1
+    )
+    if 2 * same > sum(one.pixels_with_change(1) for one in facts):
+        raise UserError(
+            "No training pixel is labelled unchanged, yet most keep their class. "
+            "For land-cover maps that are labelled everywhere, pass data=land_cover."
+        )
