@@ -1,0 +1,38 @@
+"""Speed, each figure beside its baseline in the same run. Use a quiet machine."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks import data, network
+from benchmarks.measure import Bench, processor
+from scd.data.survey import usable_cores
+
+BENCHMARKS = {
+    "help": network.help_text,
+    "scoring": network.scoring,
+    "inference": network.inference,
+    "fidelity": network.fidelity,
+    "epoch": network.epoch,
+    "reading": data.reading,
+    "layouts": data.layouts,
+    "audit": data.audit,
+}
+
+parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; by default all")
+parser.add_argument("--pairs", type=Path, help="a folder of 512 px SECOND pairs, in place of synthetic ones")
+parser.add_argument("--run", type=Path, help="a run folder for `fidelity`, in place of a short demo run")
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - set(BENCHMARKS):
+    parser.error(f"no benchmark is called {', '.join(unknown)}")
+
+print(f"{processor()}, {usable_cores()} cores, torch {torch.__version__}; pairs: {arguments.pairs or 'synthetic'}")
+for name in arguments.names or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"
+        print(f"\n{name}")
+        BENCHMARKS[name](Bench(Path(scratch), arguments.pairs, arguments.run))

@@ -1,0 +1,101 @@
+"""Training, inference and scoring against the baseline of the published kind."""
+
+import json
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import torch
+import yaml
+
+import scd
+from benchmarks import baseline
+from benchmarks.measure import Bench, median_seconds, report, run_module
+from scd.metrics import Confusion
+from scd.runtime import Runtime
+
+_PRECISIONS = dict.fromkeys([Runtime.choose("cpu").precision, "fp32"])
+_BATCH_SIZE, _EPOCHS = 8, 2
+
+
+def help_text(bench: Bench) -> None:
+    for arguments in (["--help"], ["train", "--help"]):
+        seconds = min(run_module(["scd", *arguments]).seconds for _ in range(3))
+        print(f"  scd {' '.join(arguments)}: {seconds:.2f} s")
+
+
+def scoring(bench: Bench) -> None:
+    """Each side gets its own pipeline's maps: int64 arrays, or uint8 tensors. Ours counts from-to as well."""
+    maps = [[*pair[2:], *(np.roll(ids, (5, 9), (0, 1)) for ids in pair[2:])] for pair in bench.pairs]
+    arrays = [[ids.astype(np.int64) for ids in four] for four in maps]
+    tensors = [[torch.tensor(ids) for ids in four] for four in maps]
+    confusion = Confusion(baseline.CLASSES - 1)
+    theirs = median_seconds(lambda: [baseline.count(four[d], four[d + 2]) for four in arrays for d in (0, 1)], 30)
+    ours = median_seconds(lambda: [confusion.update(*four) for four in tensors], 30)
+    report("a pair", 1e3 * ours / len(maps), 1e3 * theirs / len(maps), "ms")
+
+
+def inference(bench: Bench) -> None:
+    """From two uint8 arrays to decoded maps. Separate processes keep our allocator settings from the baseline."""
+    weights = bench.scratch / "weights.pth"
+    torch.save(baseline.Network().state_dict(), weights)
+    for side in (512, 200, 1000):
+        images = [np.tile(image, (2, 2, 1))[:side, :side] for image in bench.pairs[0][:2]]
+        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+            theirs = pool.submit(_time_inference, weights, images, None).result()
+            for precision in _PRECISIONS:
+                ours = pool.submit(_time_inference, weights, images, precision).result()
+                report(f"a {side} px pair, {precision}", 1e3 * ours, 1e3 * theirs, "ms")
+
+
+def _time_inference(weights: Path, images: list[np.ndarray], precision: str | None) -> float:
+    repeats = 11 if len(images[0]) <= 512 else 3
+    if precision:
+        predictor = scd.Predictor.load(weights, "cpu", precision)
+        return median_seconds(lambda: predictor.predict(*images), repeats)
+    network = baseline.Network().eval()
+    network.load_state_dict(torch.load(weights))
+    return median_seconds(
+        lambda: baseline.predict(network, *(baseline.normalise(images[date], date)[None] for date in (0, 1))), repeats
+    )
+
+
+def fidelity(bench: Bench) -> None:
+    run = bench.run or bench.scratch / "run"
+    if bench.run is None:
+        run_module(["scd", "train", "experiment=demo", "trainer.epochs=3", f"out={run}"])
+    root = yaml.safe_load((run / "config.yaml").read_text())["data"]["root"] or run / "synthetic"
+    for precision in _PRECISIONS:
+        out = bench.scratch / precision
+        run_module(
+            [
+                "scd",
+                "evaluate",
+                f"checkpoint={run}/best.pt",
+                f"data.root={root}",
+                f"precision={precision}",
+                f"out={out}",
+            ]
+        )
+        print(f"  SeK in {precision}: {100 * json.loads((out / 'metrics.json').read_text())['SeK']:.3f}")
+
+
+def epoch(bench: Bench) -> None:
+    """The second of two epochs, with loading, validation and checkpoints, on 16 training and 4 val pairs."""
+    root = bench.scratch / "data"
+    bench.write(root / "train", range(16))
+    bench.write(root / "val", range(16, 20))
+    command = ["benchmarks.baseline", root, bench.scratch / "baseline.pth", _EPOCHS, _BATCH_SIZE]
+    theirs = run_module(command)
+    # Page faults can be half of the baseline's time, so show also what remains without them.
+    tuned = run_module(command, MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(2**36))
+    for precision in _PRECISIONS:
+        out = bench.scratch / precision
+        settings = [f"trainer.epochs={_EPOCHS}", f"trainer.batch_size={_BATCH_SIZE}", f"trainer.precision={precision}"]
+        ours = run_module(["scd", "train", f"data.root={root}", "model.pretrained=false", *settings, f"out={out}"])
+        seconds = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])["seconds"]
+        report(f"an epoch, {precision}", seconds, float(theirs.lines[-1]), "s")
+        report("  the baseline keeping freed memory too", seconds, float(tuned.lines[-1]), "s")
+        report(f"the whole command, {precision}", ours.seconds, theirs.seconds, "s")
+        report(f"peak memory, {precision}", ours.peak_megabytes, theirs.peak_megabytes, "MB", as_cost=True)

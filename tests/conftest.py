@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.helpers import TINY, cli, write_second
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory):
+    """Caches and default output folders go to a scratch folder."""
+    scratch = tmp_path_factory.mktemp("scratch")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(scratch / "cache"))
+        patch.chdir(scratch)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if "SCD_TEST_DATA" not in os.environ:
+        pytest.skip("SCD_TEST_DATA does not name the folder of real data and reference values")
+    return Path(os.environ["SCD_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A dataset without splits, and a run on it. Tests must not change either."""
+    folder = tmp_path_factory.mktemp("trained")
+    write_second(folder / "data", range(20))
+    cli(
+        "train", f"data.root={folder / 'data'}", *TINY, "trainer.epochs=4", "data.split_seed=5", f"out={folder / 'run'}"
+    )
+    return folder / "data", folder / "run"

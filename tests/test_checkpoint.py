@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import baseline
+from scd import Predictor, UserError, load_checkpoint
+from scd.data.fingerprint import fingerprint
+from scd.files import atomic_write
+from scd.legend import SECOND
+from tests.helpers import REPOSITORY, cli, pair, read_json, write_second
+
+
+class Trap:
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __reduce__(self):
+        return type(self.marker).touch, (self.marker,)
+
+
+def edited(trained, path, **changes):
+    torch.save(torch.load(trained[1] / "best.pt") | changes, path)
+    return path
+
+
+def test_loading_runs_no_code(trained, tmp_path):
+    with pytest.raises(UserError, match="could run code"):
+        load_checkpoint(edited(trained, tmp_path / "trap.pt", note=Trap(tmp_path / "ran")))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": 2}, "version 2"),
+        ({"format": "other"}, "neither a checkpoint"),
+        ({"model": {"name": "bisrnet", "_target_": "os.getcwd"}}, "_target_"),
+        ({"model": {"name": "bisrnet", "encoder": "local-dir:somewhere"}}, "no network"),
+        ({"weights": {}}, "do not fit"),
+        ({"legend": 3}, "legend"),
+    ],
+)
+def test_unusable_content_is_named(trained, tmp_path, changes, message):
+    with pytest.raises(UserError, match=rf"edited\.pt: .*{message}"):
+        load_checkpoint(edited(trained, tmp_path / "edited.pt", **changes))
+
+
+@pytest.mark.parametrize("length", [0, 5, 100_000])
+def test_a_truncated_file_is_named(trained, tmp_path, length):
+    (tmp_path / "cut.pt").write_bytes((trained[1] / "best.pt").read_bytes()[:length])
+    with pytest.raises(UserError, match=r"cut\.pt: .*not a checkpoint"):
+        load_checkpoint(tmp_path / "cut.pt")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (tmp_path / "last.pt").write_bytes(b"old")
+    with pytest.raises(OSError), atomic_write(tmp_path / "last.pt") as file:
+        file.write(b"half")
+        raise OSError("disk full")
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"last.pt": b"old"}
+
+
+def test_format_1_still_opens(tmp_path):
+    """The stored file is a version 1 checkpoint with each tensor replaced by its shape. Never edit it."""
+    content = read_json(REPOSITORY / "tests/checkpoint_v1.json")
+    weights = {key: torch.ones(shape) for key, shape in content["weights"].items()}
+    torch.save(content | {"weights": weights}, tmp_path / "v1.pt")
+    description = load_checkpoint(tmp_path / "v1.pt").description
+    assert description.legend == SECOND
+    assert description.provenance.splits == content["provenance"]["splits"]
+    ramp = np.arange(40 * 50 * 3).astype(np.uint8).reshape(40, 50, 3)
+    assert fingerprint(ramp, ramp // 2, "name") == "e607821b2d72397c"
+
+
+def test_published_weights_evaluate(tmp_path, capsys):
+    torch.save({f"module.{key}": value for key, value in baseline.Network().state_dict().items()}, tmp_path / "net.pth")
+    write_second(tmp_path / "data", range(2))
+    cli("evaluate", f"checkpoint={tmp_path / 'net.pth'}", f"data.root={tmp_path / 'data'}", f"out={tmp_path / 'out'}")
+    metrics = read_json(tmp_path / "out/metrics.json")
+    assert (metrics["pairs"], metrics["trained_on"]) == (2, None)
+    assert "may not be held out" in capsys.readouterr().out
+
+
+def test_decoding_skips_class_0_and_keeps_nodata(trained):
+    predictor = Predictor.load(trained[1] / "best.pt")
+    predictor.model.change_head[-1].bias.fill_(1e4)
+    for head in predictor.model.semantic_heads:
+        head.bias[0] = 1e4
+    image1, image2 = (image.astype(float) for image in pair(0)[:2])
+    image2[3, 4, 1] = np.nan
+    label1, label2, change = predictor.predict(image1, image2)
+    assert label1.min() > 0 and label2.min() > 0
+    assert np.argwhere(change != 1).tolist() == [[3, 4]] and label1[3, 4] == change[3, 4] == 255
+    with pytest.raises(UserError, match="height, width, 3"):
+        predictor.predict(image1.T, image2.T)
+
+
+def test_flip_averaging_commutes_with_flips(trained):
+    predictor = Predictor.load(trained[1] / "best.pt", precision="fp32", flips=True)
+    images = pair(1)[:2]
+    flipped = predictor.predict(*(image[::-1] for image in images))
+    assert np.mean(np.array(predictor.predict(*images)) == np.array(flipped)[:, ::-1]) > 0.999

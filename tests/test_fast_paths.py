@@ -1,0 +1,93 @@
+"""Each fast path computes what the plain one does."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks import baseline
+from scd import load_checkpoint
+from scd.losses import SemanticChangeLoss
+from scd.models import BiSRNet, attention
+from scd.models.winograd import WinogradConv2d, use_winograd
+from scd.published import import_published
+from scd.runtime import Runtime
+
+
+def error(found, expected):
+    return ((found.double() - expected).norm() / expected.norm()).item()
+
+
+def with_gradients(output, inputs):
+    direction = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
+    return [output.detach(), *torch.autograd.grad(output, inputs, direction.to(output.dtype))]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 3e-2)])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 8, 8), (3, 5, 14), (3, 47, 45)])
+def test_winograd_is_a_convolution(dtype, tolerance, shape):
+    torch.manual_seed(0)
+    conv = torch.nn.Conv2d(256, 264, 3, padding=1)
+    x = torch.randn(shape[0], 256, *shape[1:], requires_grad=True)
+    inputs = [x, conv.weight, conv.bias]
+    expected = with_gradients(conv(x), inputs)
+    use_winograd(conv, dtype)
+    assert isinstance(conv, WinogradConv2d)
+    found = with_gradients(conv(x), inputs)
+    assert max(map(error, found, expected)) < tolerance
+    conv.freeze()
+    assert torch.equal(conv(x.detach()), found[0])
+
+
+@given(st.integers(1, 3), st.integers(1, 40), st.sampled_from([1, 90, 4000]))
+def test_blockwise_attention(images, positions, block):
+    torch.manual_seed(0)
+    inputs = [torch.randn(images, positions + 1, width, requires_grad=True) for width in (4, 4, 8)]
+    expected = with_gradients(F.scaled_dot_product_attention(*inputs, scale=0.7), inputs)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(attention, "_WEIGHTS_PER_BLOCK", block)
+        assert max(map(error, with_gradients(attention.attend(*inputs, 0.7), inputs), expected)) < 1e-5
+
+
+def test_every_path_has_the_same_state_dict():
+    model = BiSRNet(encoder="resnet10t")
+    plain = copy.deepcopy(model.state_dict())
+    for precision in ("bf16", "fp32"):
+        prepared = Runtime.choose("cpu", precision).prepare(model).state_dict()
+        assert list(prepared) == list(plain) and all(torch.equal(prepared[key], plain[key]) for key in plain)
+
+
+@pytest.mark.parametrize(
+    ("bf16", "amx", "path"),
+    [(False, False, "cpu, fp32, Winograd"), (True, False, "cpu, bf16, Winograd"), (True, True, "cpu, bf16")],
+)
+def test_the_path_follows_the_processors_features(bf16, amx, path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: amx)
+    assert str(Runtime.choose("cpu")) == path
+
+
+def test_a_training_step_matches_the_baseline(tmp_path):
+    """The benchmark's two sides do the same work: outputs, loss, gradients and BatchNorm statistics."""
+    torch.manual_seed(0)
+    theirs = baseline.Network()
+    for name, parameter in theirs.named_parameters():
+        if "gamma" in name:
+            parameter.data.fill_(0.5)
+    torch.save(theirs.state_dict(), tmp_path / "weights.pth")
+    ours = Runtime.choose("cpu", "fp32").prepare(load_checkpoint(tmp_path / "weights.pth").model).train()
+    images = torch.randn(2, 2, 3, 64, 64)
+    change = torch.rand(2, 64, 64) > 0.6
+    labels = torch.randint(1, 7, (2, 2, 64, 64)) * change
+    expected = baseline.loss(theirs(*images), *labels)
+    found = sum(SemanticChangeLoss()(ours(*images), *labels.byte(), change.byte()).values())
+    assert found.item() == pytest.approx(expected.item(), rel=1e-4)
+    (found + expected).backward()
+    gradients = import_published({name: parameter.grad for name, parameter in theirs.named_parameters()})[1]
+    flat = [(parameter.grad.flatten(), gradients[name].flatten()) for name, parameter in ours.named_parameters()]
+    # A ReLU that flips on a rounding error moves the gradient far more than the error itself.
+    assert error(*(torch.cat(side) for side in zip(*flat, strict=True))) < 5e-2
+    assert error(ours.reduce[1].running_var, theirs.FCN.head[1].running_var) < 1e-4

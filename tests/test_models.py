@@ -1,0 +1,91 @@
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from scd.errors import UserError
+from scd.models import MODELS, BiSRNet, build_model
+from scd.models.encoder import Encoder
+
+ENCODERS = [
+    "resnet10t",
+    "test_efficientnet",
+    "test_convnext",
+    "test_vit",
+    "swin_tiny_patch4_window7_224",
+    "pvt_v2_b0",
+    "levit_128s",
+]
+
+
+def parameter_names(**switches):
+    return set(dict(BiSRNet(encoder="test_resnet", **switches).named_parameters()))
+
+
+@pytest.mark.parametrize(
+    ("name", "encoder"), [*((name, "test_resnet") for name in MODELS), *(("bisrnet", e) for e in ENCODERS)]
+)
+def test_contract(name, encoder):
+    """Any bands, classes and size; every parameter learns."""
+    model = build_model({"name": name, "encoder": encoder}, num_classes=4, bands=5)
+    logits = model(torch.randn(2, 5, 45, 70), torch.randn(2, 5, 45, 70))
+    assert [tuple(x.shape) for x in logits] == [(2, 5, 45, 70), (2, 5, 45, 70), (2, 1, 45, 70)]
+    sum(x.square().mean() for x in logits).backward()
+    assert [key for key, parameter in model.named_parameters() if parameter.grad is None] == []
+
+
+def test_a_part_that_is_off_has_no_parameters():
+    whole = parameter_names()
+    for part in ("self_attention", "cross_attention"):
+        missing = whole - parameter_names(**{part: False})
+        assert missing and missing == {key for key in whole if key.startswith(part)}
+
+
+def test_a_binary_network_has_no_semantic_parts():
+    assert not any(key.startswith(("semantic", "cross")) for key in parameter_names(num_classes=1))
+
+
+def test_ablations_start_their_common_parts_alike():
+    states = []
+    for cross_attention in (True, False):
+        torch.manual_seed(0)
+        states.append(BiSRNet(encoder="test_resnet", cross_attention=cross_attention).state_dict())
+    assert all(torch.equal(states[0][key], value) for key, value in states[1].items())
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"name": "unet"}, "Choose from bisrnet"),
+        ({"cross_attention": "flase"}, "model.cross_attention: .*flase"),
+        ({"depth": 3}, "model.depth"),
+        ({"encoder": "resnet35"}, "no network 'resnet35'"),
+        ({"encoder": "hf-hub:timm/resnet18.a1_in1k"}, "no network"),
+        ({"encoder": "resnet18.no_such_tag"}, "model.encoder"),
+        ({"pretrained": "missing.pth"}, "missing.pth is not a file"),
+    ],
+)
+def test_mistakes_name_their_key(spec, message):
+    with pytest.raises(UserError, match=message):
+        build_model({"name": "bisrnet", "encoder": "test_resnet"} | spec, 6, 3)
+
+
+def test_weights_that_cannot_be_had_stop_the_run(monkeypatch):
+    def offline(*arguments, **options):
+        raise ConnectionError("no route")
+
+    monkeypatch.setattr(timm.models._builder, "load_pretrained", offline)
+    with pytest.raises(UserError, match=r"(?s)could not be had.*model\.pretrained=FILE"):
+        Encoder("resnet18.a1_in1k", pretrained=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "stem"), [("test_resnet", "conv1.0.weight"), ("test_efficientnet", "conv_stem.weight")]
+)
+def test_weights_from_a_file(name, stem, tmp_path):
+    state = timm.create_model(name).state_dict()
+    save_file(state, tmp_path / "right.safetensors")
+    assert torch.equal(Encoder(name, pretrained=tmp_path / "right.safetensors").body.state_dict()[stem], state[stem])
+    torch.save(timm.create_model("test_vit").state_dict(), tmp_path / "wrong.pth")
+    with pytest.raises(UserError, match="does not hold weights of"):
+        Encoder(name, pretrained=tmp_path / "wrong.pth")
