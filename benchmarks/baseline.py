@@ -110,9 +110,9 @@ def predict(network: Network, image1: Tensor, image2: Tensor) -> list[np.ndarray
     return [(logits.argmax(1) * changed).numpy() for logits in (logits1, logits2)]
 
 
-def count(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
-    """One date's confusion matrix, after the check of the predicted values that a scorer needs."""
-    assert set(np.unique(prediction)) <= set(range(CLASSES))
+def count(truth: np.ndarray, prediction: np.ndarray, check: bool = True) -> np.ndarray:
+    """One date's confusion matrix. The published scorer first checks the predicted values with `np.unique`."""
+    assert not check or set(np.unique(prediction)) <= set(range(CLASSES))
     truth, prediction = truth.flatten(), prediction.flatten()
     known = (truth >= 0) & (truth < CLASSES)
     cells = CLASSES * truth[known].astype(int) + prediction[known]

@@ -17,6 +17,7 @@ from scd.data.augment import Augmenter
 from scd.data.dataset import Dataset
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.data.pairs import Pair
+from scd.data.rasters import _open_scene
 from scd.data.survey import usable_cores
 from scd.legend import SECOND
 from scd.terminal import console
@@ -104,7 +105,13 @@ def _layouts(
 def _report_layout(title: str, dataset: Dataset) -> None:
     pairs = dataset.pairs
     decoding = median_seconds(lambda: [_decode(pair) for pair in pairs], 7)
-    ours = median_seconds(lambda: [_AUGMENT(dataset.reader(pair), [i]).change.size for i, pair in enumerate(pairs)], 7)
+
+    def read() -> None:
+        _open_scene.cache_clear()  # Or later passes would find a small scene already decoded.
+        for index, pair in enumerate(pairs):
+            _AUGMENT(dataset.reader(pair), [index])
+
+    ours = median_seconds(read, 7)
     report(title, 1e3 * ours / len(pairs), 1e3 * decoding / len(pairs), "ms", as_cost=True)
 
 

@@ -1,6 +1,7 @@
 """Training, inference and scoring against the baseline of the published kind."""
 
 import json
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -13,7 +14,7 @@ import scd
 from benchmarks import baseline
 from benchmarks.measure import Bench, median_seconds, report, run_module
 from scd.metrics import Confusion
-from scd.runtime import Runtime
+from scd.runtime import Runtime, _keep_freed_memory
 
 _PRECISIONS = dict.fromkeys([Runtime.choose("cpu").precision, "fp32"])
 _BATCH_SIZE, _EPOCHS = 8, 2
@@ -26,27 +27,41 @@ def help_text(bench: Bench) -> None:
 
 
 def scoring(bench: Bench) -> None:
-    """Each side gets its own pipeline's maps: int64 arrays, or uint8 tensors. Ours counts from-to as well."""
+    """Each side gets its own pipeline's maps: int64 arrays, or uint8 tensors. Ours also counts from-to."""
     maps = [[*pair[2:], *(np.roll(ids, (5, 9), (0, 1)) for ids in pair[2:])] for pair in bench.pairs]
-    arrays = [[ids.astype(np.int64) for ids in four] for four in maps]
-    tensors = [[torch.tensor(ids) for ids in four] for four in maps]
-    confusion = Confusion(baseline.CLASSES - 1)
-    theirs = median_seconds(lambda: [baseline.count(four[d], four[d + 2]) for four in arrays for d in (0, 1)], 30)
-    ours = median_seconds(lambda: [confusion.update(*four) for four in tensors], 30)
-    report("a pair", 1e3 * ours / len(maps), 1e3 * theirs / len(maps), "ms")
+    ours, theirs = _apart(_time_our_scoring, maps), _apart(_time_baseline_scoring, maps, False)
+    report("a pair", ours, theirs, "ms")
+    report("  the baseline unchecked, keeping freed memory", ours, _apart(_time_baseline_scoring, maps, True), "ms")
+
+
+def _time_our_scoring(maps: list[list[np.ndarray]]) -> float:
+    confusion, tensors = Confusion(baseline.CLASSES - 1), [[torch.tensor(ids) for ids in four] for four in maps]
+    return 1e3 * median_seconds(lambda: [confusion.update(*four) for four in tensors], 30) / len(maps)
+
+
+def _time_baseline_scoring(maps: list[list[np.ndarray]], at_its_best: bool) -> float:
+    if at_its_best:
+        _keep_freed_memory()
+    dates = [(four[date].astype(np.int64), four[date + 2].astype(np.int64)) for four in maps for date in (0, 1)]
+    return 1e3 * median_seconds(lambda: [baseline.count(*date, not at_its_best) for date in dates], 30) / len(maps)
+
+
+def _apart(timing: Callable[..., float], *arguments: object) -> float:
+    """In a process of its own, so that our allocator settings do not reach the baseline."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(timing, *arguments).result()
 
 
 def inference(bench: Bench) -> None:
-    """From two uint8 arrays to decoded maps. Separate processes keep our allocator settings from the baseline."""
+    """From two uint8 arrays to decoded maps."""
     weights = bench.scratch / "weights.pth"
     torch.save(baseline.Network().state_dict(), weights)
     for side in (512, 200, 1000):
         images = [np.tile(image, (2, 2, 1))[:side, :side] for image in bench.pairs[0][:2]]
-        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-            theirs = pool.submit(_time_inference, weights, images, None).result()
-            for precision in _PRECISIONS:
-                ours = pool.submit(_time_inference, weights, images, precision).result()
-                report(f"a {side} px pair, {precision}", 1e3 * ours, 1e3 * theirs, "ms")
+        theirs = _apart(_time_inference, weights, images, None)
+        for precision in _PRECISIONS:
+            ours = _apart(_time_inference, weights, images, precision)
+            report(f"a {side} px pair, {precision}", 1e3 * ours, 1e3 * theirs, "ms")
 
 
 def _time_inference(weights: Path, images: list[np.ndarray], precision: str | None) -> float:

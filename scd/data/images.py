@@ -45,8 +45,8 @@ class ImageDecoder:
         if pixels.dtype not in _KEPT_TYPES:
             with np.errstate(over="ignore"):
                 pixels = pixels.astype(np.float32)
-        if pixels.dtype == np.float32 and not (finite := np.isfinite(self.select(pixels))).all():
-            masks.append(_in_any_band(~finite))
+        if pixels.dtype == np.float32:
+            masks.append(where_not_finite(self.select(pixels)))
         masks = [mask for mask in masks if mask.any()]
         return Image(pixels, reduce(np.bitwise_or, masks) if masks else None)
 
@@ -65,18 +65,25 @@ def alpha_holds_data(examples: Iterable[Raster]) -> bool:
     return False
 
 
+def where_not_finite(pixels: np.ndarray) -> np.ndarray:
+    """(H, W) uint8, 255 where any band is NaN or infinite."""
+    finite = np.isfinite(pixels)
+    return np.zeros(pixels.shape[:2], np.uint8) if finite.all() else ~_in_all_bands(finite)
+
+
 def _equal_to(pixels: np.ndarray, nodata: float) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        matches = pixels == nodata
+    value = int(nodata) if nodata.is_integer() and pixels.dtype.kind != "f" else nodata  # Avoids a cast to float.
     # Real pixels reach 0 or 255 in single bands. A sentinel such as -9999 spoils the pixel in any.
-    return ~_in_any_band(~matches) if nodata in (0, 255) else _in_any_band(matches)
+    with np.errstate(over="ignore"):
+        return _in_all_bands(pixels == value) if nodata in (0, 255) else ~_in_all_bands(pixels != value)
 
 
-def _in_any_band(flags: np.ndarray) -> np.ndarray:
+def _in_all_bands(flags: np.ndarray) -> np.ndarray:
     if flags.shape[2] > 4:
-        return _where(flags.max(2))
-    # NumPy reduces a short last axis ten times more slowly.
-    return reduce(np.bitwise_or, cv2.split(flags.view(np.uint8))) * np.uint8(255)
+        return _where(flags.min(2))
+    # NumPy reduces a short last axis twenty times more slowly.
+    ones = np.ones(flags.shape[2])
+    return cv2.inRange(flags.view(np.uint8), ones, ones)
 
 
 def _where(flags: np.ndarray) -> np.ndarray:

@@ -26,9 +26,10 @@ class Orientation(NamedTuple):
         if raw.shape[2] not in _OPENCV_PIXEL_BYTES:
             raw = np.ascontiguousarray(self.view(raw.view(f"V{raw.shape[2]}")))
         else:
-            raw = cv2.transpose(raw) if self.transpose else raw
+            own = cv2.transpose(raw) if self.transpose else None
+            raw = raw if own is None else own
             if self.flip_rows or self.flip_columns:
-                raw = cv2.flip(raw, self.flip_columns - 2 * (self.flip_rows and self.flip_columns))
+                raw = cv2.flip(raw, self.flip_columns - 2 * (self.flip_rows and self.flip_columns), own)
         return raw.view(array.dtype).reshape(self.view(array).shape)
 
 

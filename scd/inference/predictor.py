@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from scd.checkpoint import Checkpoint, load_checkpoint
+from scd.data.images import where_not_finite
 from scd.data.reader import Array
 from scd.errors import UserError
 from scd.models import ChangeLogits
@@ -58,9 +59,9 @@ class Predictor:
                 f"Expected two images of one shape, (height, width, {self.normalisation.bands}), "
                 f"but got {images[0].shape} and {images[1].shape}."
             )
-        first, second = (torch.from_numpy(image.astype(np.float32, order="C"))[None] for image in images)
-        nodata = ~(first.sum(3) + second.sum(3)).isfinite() * torch.tensor(255, dtype=torch.uint8)
-        maps = self(*(tensor.to(self.runtime.device) for tensor in (first, second, nodata)))
+        first, second = (image.astype(np.float32, order="C") for image in images)
+        nodata = where_not_finite(first) | where_not_finite(second)
+        maps = self(*(torch.from_numpy(array)[None].to(self.runtime.device) for array in (first, second, nodata)))
         return Prediction(*(ids[0].cpu().numpy() for ids in maps))
 
     @torch.no_grad()

@@ -50,8 +50,12 @@ class BiSRNet(nn.Module):
         self.cross_attention = CrossAttention(_WIDTH, scaled_attention) if cross_attention and heads else None
 
     def forward(self, image1: Tensor, image2: Tensor) -> ChangeLogits:
-        # One pass a date: in one batch, the dates would share BatchNorm statistics, unlike the paper's.
-        features = self._features(image1), self._features(image2)
+        features: tuple[Tensor, ...]
+        if self.training:
+            # In one batch, the dates would share BatchNorm statistics, unlike the paper's.
+            features = self._features(image1), self._features(image2)
+        else:
+            features = self._features(torch.cat([image1, image2])).chunk(2)
         change = _full_size(self.change_head(self.change_blocks(torch.cat(features, 1))), image1)
         if not self.semantic_heads:
             return ChangeLogits(None, None, change)

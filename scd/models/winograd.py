@@ -1,41 +1,17 @@
-"""3x3 convolution by Winograd's F(4x4, 3x3) (Lavin and Gray, arXiv 1509.09308): 1/4 of the multiplications.
-
-An image is cut into overlapping 6x6 patches. Patches and filters are both evaluated at 36 points, where
-convolution becomes one matrix product a point, and the products are interpolated back to 4x4 output tiles.
-The helpers here take channels-last tensors: (N, H, W, C).
-"""
+"""A 3x3 convolution for the CPU with a quarter of the multiplications, and swapping it into a network."""
 
 from typing import Any, cast
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from scd.models.matmul import fastest_fp32_matmul
+from scd.models.winograd_transforms import FILTER_TO_POINTS, POINTS, pixel_map
 
-_TILE, _PATCH = 4, 6
-# With infinity, the six points of each axis. They lose half as much to rounding as the usual 0, +-1, +-2.
-_POINTS = (0, 0.75, -0.75, 1.5, -1.5)
 # In narrower layers the transforms cost more than they save.
-_MIN_CHANNELS = {torch.float32: 128, torch.bfloat16: 256}
+_MIN_CHANNELS = {torch.float32: 64, torch.bfloat16: 256}
 # Images go through a few at a time: enough to keep the products efficient, few enough to stay in cache.
 _PIXELS_PER_CHUNK = 64 * 64
-
-
-def _toom_cook_matrices() -> list[Tensor]:
-    """The three linear maps of the algorithm, each acting on a flattened square."""
-
-    def evaluation(terms: int) -> np.ndarray:
-        return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
-
-    # The denominators move to the filters, whose transform always runs in fp32.
-    scale = np.array([*(np.prod([a - b for b in _POINTS if b != a]) for a in _POINTS), 1])[:, None]
-    matrices = np.linalg.inv(evaluation(_PATCH)).T * scale, evaluation(3) / scale, evaluation(_TILE).T
-    return [torch.tensor(np.kron(matrix, matrix).round(12), dtype=torch.float32) for matrix in matrices]
-
-
-_PATCH_TO_POINTS, _FILTER_TO_POINTS, _POINTS_TO_TILE = _toom_cook_matrices()
 
 
 class WinogradConv2d(nn.Conv2d):
@@ -89,76 +65,44 @@ class _Convolution(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor]:
         x, weight = ctx.saved_tensors
-        images, d_out = x.permute(0, 2, 3, 1), d_out.permute(0, 2, 3, 1)
-        d_images = torch.empty_like(images)
+        d_x = torch.empty_like(x)
         with torch.autocast("cpu", enabled=False), fastest_fp32_matmul():
             filters = _filters(weight, x.dtype)
             d_filters = torch.zeros_like(filters, dtype=torch.float32)
-            for chunk in _chunks(images):
-                d_products = _to_points(_pad_to_tiles(d_out[chunk], border=0), _TILE, _POINTS_TO_TILE.T)
-                d_filters += _patches(images[chunk]).mT @ d_products
-                _write_patch_gradients(d_products @ filters.mT, d_images[chunk])
-            d_taps = _FILTER_TO_POINTS.T @ d_filters.flatten(1)
-        return d_images.permute(0, 3, 1, 2), d_taps.view(3, 3, *filters.shape[1:]).permute(3, 2, 0, 1)
+            for chunk in _chunks(x):
+                d_products = _to_points(d_out[chunk], of_patches=False)
+                d_filters += _to_points(x[chunk], of_patches=True).mT @ d_products
+                _to_pixels(d_products @ filters.mT, d_x[chunk], of_patches=True)
+            d_taps = FILTER_TO_POINTS.T @ d_filters.flatten(1)
+        return d_x, d_taps.view(3, 3, *filters.shape[1:]).permute(3, 2, 0, 1)
 
 
 def _convolve(x: Tensor, filters: Tensor) -> Tensor:
-    images = x.permute(0, 2, 3, 1)
-    count, height, width, _ = images.shape
-    shape = (count, filters.shape[2], height + -height % _TILE, width + -width % _TILE)
-    out = torch.empty(shape, dtype=x.dtype, memory_format=torch.channels_last)
-    for chunk in _chunks(images):
-        tiles = _squares(out[chunk].permute(0, 2, 3, 1), _TILE)
-        tiles.copy_(_transform(_POINTS_TO_TILE, _patches(images[chunk]) @ filters).view(tiles.shape))
-    if shape[2:] == (height, width):
-        return out
-    return out[:, :, :height, :width].clone(memory_format=torch.channels_last)
+    out = torch.empty(len(x), filters.shape[2], *x.shape[2:], dtype=x.dtype, memory_format=torch.channels_last)
+    for chunk in _chunks(x):
+        _to_pixels(_to_points(x[chunk], of_patches=True) @ filters, out[chunk], of_patches=False)
+    return out
 
 
 def _filters(weight: Tensor, dtype: torch.dtype) -> Tensor:
     """(out, in, 3, 3) -> (36, in, out)."""
     taps = weight.permute(2, 3, 1, 0).float()
-    return _transform(_FILTER_TO_POINTS, taps.reshape(9, -1)).view(-1, *taps.shape[2:]).to(dtype)
+    return (FILTER_TO_POINTS @ taps.reshape(9, -1)).view(POINTS, *taps.shape[2:]).to(dtype)
 
 
-def _patches(images: Tensor) -> Tensor:
-    """(N, H, W, C) -> (36, tiles, C)."""
-    return _to_points(_pad_to_tiles(images, border=1), _PATCH, _PATCH_TO_POINTS)
+def _to_points(x: Tensor, of_patches: bool) -> Tensor:
+    """(N, C, H, W) -> (36, tiles, C)."""
+    pixels = x.detach().permute(0, 2, 3, 1).contiguous()
+    transform = pixel_map(pixels.shape[:3], x.dtype, of_patches, transposed=False)
+    return transform(pixels).view(POINTS, -1, x.shape[1])
 
 
-def _write_patch_gradients(d_points: Tensor, d_images: Tensor) -> None:
-    """The transpose of `_patches`."""
-    count, height, width, channels = d_images.shape
-    d_padded = d_images.new_zeros(count, height + -height % _TILE + 2, width + -width % _TILE + 2, channels)
-    target = _squares(d_padded, _PATCH)
-    d_patches = _transform(_PATCH_TO_POINTS.T, d_points).view(target.shape)
-    # Neighbouring patches overlap, but none of these four blocks overlaps itself.
-    blocks = (slice(None, _TILE), slice(_TILE, None))
-    for rows in blocks:
-        for columns in blocks:
-            target[rows, columns].add_(d_patches[rows, columns])
-    d_images.copy_(d_padded[:, 1 : height + 1, 1 : width + 1])
+def _to_pixels(points: Tensor, out: Tensor, of_patches: bool) -> None:
+    """The transpose of `_to_points`, into `out`."""
+    pixels = out.permute(0, 2, 3, 1)
+    pixels.copy_(pixel_map(pixels.shape[:3], out.dtype, of_patches, transposed=True)(points).view(pixels.shape))
 
 
-def _chunks(images: Tensor) -> list[slice]:
-    step = max(1, _PIXELS_PER_CHUNK // (images.shape[1] * images.shape[2]))
-    return [slice(start, start + step) for start in range(0, len(images), step)]
-
-
-def _pad_to_tiles(images: Tensor, border: int) -> Tensor:
-    below, right = (border + -length % _TILE for length in images.shape[1:3])
-    return F.pad(images, (0, 0, border, right, border, below)) if below or right else images
-
-
-def _squares(images: Tensor, size: int) -> Tensor:
-    """A view of the square at each tile: (size, size, N, rows, columns, C)."""
-    return images.unfold(1, size, _TILE).unfold(2, size, _TILE).permute(4, 5, 0, 1, 2, 3)
-
-
-def _to_points(images: Tensor, size: int, matrix: Tensor) -> Tensor:
-    squares = _squares(images, size).reshape(size * size, -1)
-    return _transform(matrix, squares).view(len(matrix), -1, images.shape[3])
-
-
-def _transform(matrix: Tensor, values: Tensor) -> Tensor:
-    return matrix.to(values.dtype) @ values.reshape(len(values), -1)
+def _chunks(x: Tensor) -> list[slice]:
+    step = max(1, _PIXELS_PER_CHUNK // (x.shape[2] * x.shape[3]))
+    return [slice(start, start + step) for start in range(0, len(x), step)]
