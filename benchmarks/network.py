@@ -13,7 +13,7 @@ import yaml
 import scd
 from benchmarks import baseline
 from benchmarks.measure import Bench, median_seconds, report, run_module
-from scd.metrics import Confusion
+from scd.metrics.confusion import Confusion
 from scd.runtime import Runtime, _keep_freed_memory
 
 _PRECISIONS = dict.fromkeys([Runtime.choose("cpu").precision, "fp32"])

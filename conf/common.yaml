@@ -8,7 +8,6 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: runs/${now:%Y-%m-%d_%H-%M-%S}_sweep
     subdir: .
   help:
     template: |

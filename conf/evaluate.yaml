@@ -7,6 +7,7 @@ checkpoint: null
 predictions: null
 prediction_order: null
 split: null
+conditions: null
 flips: false
 save_maps: false
 device: auto

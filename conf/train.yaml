@@ -12,7 +12,11 @@ defaults:
 
 out: null
 seed: 0
+resume: null
+init: null
+conditions: null
 preview: false
+compare: false
 
 hydra:
   help:
@@ -21,4 +25,6 @@ hydra:
 
         scd train experiment=demo
         scd train data.root=DIR [trainer.epochs=N] [out=DIR]
+        scd train resume=RUN_DIR
+        scd train experiment=ablation data.root=DIR
         scd train -m data.root=DIR model.cross_attention=true,false loss.consistency=true,false

@@ -1,12 +1,13 @@
 """The checkpoint file: tensors and plain values only, so that loading one runs no code."""
 
+import io
 import pickle
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import TypeAdapter
+from pydantic import JsonValue, TypeAdapter
 from torch import Tensor, nn
 
 from scd.config import Precision, Reading
@@ -23,17 +24,29 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a network was trained on, and how it was scored.
+    """What a network was trained on, and how.
 
-    `splits` has each pair's fingerprint, by split and key. `drawn` says that the dataset's own folders and
-    lists would not give these splits again.
+    `splits` has each pair's fingerprint, by split and key. `drawn` says that the dataset's own folders and lists
+    would not give these splits again. `inherited` has the fingerprints that a fine-tuned network's ancestors
+    trained on. `history` has a record for each finished epoch.
     """
 
     splits: dict[str, dict[str, str]]
     drawn: bool
-    epoch: int
+    inherited: list[str]
     device: str
     precision: Precision
+    seed: int
+    settings: dict[str, JsonValue]
+    history: list[dict[str, int | float | None]]
+
+    @property
+    def epoch(self) -> int:
+        return len(self.history)
+
+    @property
+    def trained_on(self) -> set[str]:
+        return {*self.splits["train"].values(), *self.inherited}
 
 
 @dataclass(frozen=True)
@@ -50,14 +63,25 @@ class Description:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """`training` is what `last.pt` holds beyond this, to go on from."""
+
     description: Description
     model: nn.Module
+    training: dict[str, Any] | None = None
 
     def save(self, path: Path) -> None:
         weights = {key: value.cpu().contiguous() for key, value in self.model.state_dict().items()}
-        plain = asdict(self.description) | {"reading": self.description.reading.plain()}
+        plain = vars(self.description) | {
+            "reading": self.description.reading.plain(),
+            **{key: vars(part) for key, part in vars(self.description).items() if is_dataclass(part)},
+        }
+        # Through memory, because torch would report a full disk as a fault of its own.
+        buffer = io.BytesIO()
+        torch.save(
+            {"format": FORMAT, "version": VERSION, **plain, "weights": weights, "training": self.training}, buffer
+        )
         with atomic_write(path) as file:
-            torch.save({"format": FORMAT, "version": VERSION, **plain, "weights": weights}, file)
+            file.write(buffer.getbuffer())
 
 
 def load_checkpoint(path: str | Path) -> Checkpoint:
@@ -67,7 +91,7 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
         hint = f" Did you mean {path / 'best.pt'}?" if (path / "best.pt").is_file() else ""
         raise UserError(f"checkpoint: {path} is not a file.{hint}")
     try:
-        description, weights = _parse(_read(path))
+        description, weights = _parse(content := _read(path))
         # The weights are all here, whatever the file says: it must not start a download or name another file.
         spec = description.model | {"pretrained": False}
         with torch.random.fork_rng(devices=[]):
@@ -75,7 +99,7 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
         _load_weights(model, weights)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
-    return Checkpoint(description, model.eval())
+    return Checkpoint(description, model.eval(), content.get("training"))
 
 
 def _read(path: Path) -> Any:

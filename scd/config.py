@@ -2,6 +2,8 @@
 
 import os
 import re
+import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,12 +19,27 @@ from pydantic import (
     PositiveInt,
 )
 
+from scd.runs import flatten
+
 SPLITS = ("train", "val", "test")
 MAX_WINDOW = 2048
+MAX_CLASSES = 250
+
+# A run may be resumed with other values for these, since they do not change what it learns.
+FREE_ON_RESUME = re.compile(
+    r"out|resume|conditions|preview|compare|tracker\..*|trainer\.(device|workers)|data\.(root|classes|im.|label.|.*_list)"
+)
+_NOT_A_SETTING = re.compile(rf"{FREE_ON_RESUME.pattern}|seed|data\.(val_fraction|ratios|place|levels|split_seed)")
 
 
 def _expand_home(path: Path) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 - pathlib raises on a folder named ~old.
+    """Absolute too, so that a run can be resumed from another folder."""
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - pathlib raises on a folder named ~old.
+
+
+def _locate_weights(spec: dict[str, Any]) -> dict[str, Any]:
+    source = spec.get("pretrained")
+    return spec | {"pretrained": str(_expand_home(Path(source)))} if isinstance(source, str) else spec
 
 
 def _check_pattern(pattern: str) -> str:
@@ -50,6 +67,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Order = Literal["A", "B"]
+ModelSpec = Annotated[dict[str, Any], AfterValidator(_locate_weights)]
 
 
 class Section(BaseModel):
@@ -133,6 +151,11 @@ class TrainerConfig(Section):
     device: Device
     precision: Precision
     workers: NonNegativeInt | None
+    accumulate: PositiveInt
+    clip_norm: PositiveFloat | None
+    ema: Annotated[float, Field(gt=0, lt=1)] | None
+    patience: PositiveInt | None
+    max_minutes: PositiveFloat | None
 
 
 class TrackerConfig(Section):
@@ -145,26 +168,66 @@ class TrackerConfig(Section):
 
 class Job(Section):
     out: UserPath | None
+
+
+class DataJob(Job):
     data: DataConfig
 
 
-class TrainConfig(Job):
-    model: dict[str, Any]
+class TrainConfig(DataJob):
+    model: ModelSpec
     loss: LossConfig
     augment: AugmentConfig
     optim: OptimConfig
     trainer: TrainerConfig
     tracker: TrackerConfig
     seed: Seed
+    resume: UserPath | None
+    init: UserPath | None
+    conditions: UserPath | None
     preview: bool
+    compare: bool
+
+    def settings(self, training_pairs: Iterable[str]) -> dict[str, Any]:
+        """What can make one run's scores differ from another's, apart from the seed.
+
+        Checkpoints carry these, so they hold no whole path. The pairs' fingerprints stand for the dataset.
+        """
+        settings = {key: value for key, value in flatten(self.plain()).items() if not _NOT_A_SETTING.fullmatch(key)}
+        for key in ("init", "model.pretrained"):
+            if isinstance(settings.get(key), str):
+                settings[key] = "/".join(Path(settings[key]).parts[-2:])
+        pairs = sorted(training_pairs)
+        return settings | {"training_pairs": f"{len(pairs)}-{zlib.crc32(''.join(pairs).encode()):08x}"}
 
 
-class EvaluateConfig(Job):
+class EvaluateConfig(DataJob):
     checkpoint: UserPath | None
     predictions: UserPath | None
     prediction_order: Order | None
     split: Literal["train", "val", "test", "all"] | None
+    conditions: UserPath | None
     flips: bool
     save_maps: bool
     device: Device
     precision: Precision | None
+
+
+class CompareConfig(Job):
+    runs: UserPath | None
+    baseline: str | None
+    score: Literal["SeK", "F_scd", "mIoU", "Kappa", "OA", "Score", "change_F1"] | None
+    profile: bool
+    tracker: TrackerConfig
+
+
+class ProfileConfig(Job):
+    model: ModelSpec
+    checkpoint: UserPath | None
+    size: Annotated[int, Field(ge=32, le=MAX_WINDOW)]
+    classes: Annotated[int, Field(ge=1, le=MAX_CLASSES)]
+    bands: PositiveInt
+    device: Device
+    precision: Precision
+    # `model=sscdl` also switches a loss off.
+    loss: dict[str, Any] | None = None

@@ -26,6 +26,14 @@ class DataFaults(UserError):
         return "\n  ".join(lines)
 
 
+class Interrupted(KeyboardInterrupt):
+    """A run saved itself and stopped, on the signal `number`."""
+
+    def __init__(self, number: int, folder: object) -> None:
+        super().__init__(number, folder)
+        self.number, self.folder = number, folder
+
+
 def some(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, and how many more there are."""
     texts = [str(item) for item in items]

@@ -4,15 +4,18 @@ from pathlib import Path
 from typing import Any
 
 from scd.checkpoint import Description, load_checkpoint
-from scd.config import EvaluateConfig
+from scd.config import DataConfig, EvaluateConfig
+from scd.data.conditions import read_conditions
 from scd.data.dataset import Dataset
 from scd.data.predictions import PredictionFolder
 from scd.errors import UserError, some
 from scd.files import output_folder
 from scd.inference.predictor import Predictor, runtime_for
-from scd.inference.scoring import MAP_FOLDERS, Scored, score_folder, score_model
+from scd.inference.results import Results, gather_results
+from scd.inference.scoring import MAP_FOLDERS, score_folder, score_model
 from scd.inference.selection import Selection, select_pairs
-from scd.reporting.results import METRICS_FILE, PICTURE_FILE, report_results
+from scd.reporting.results import report_results
+from scd.runs import METRICS, RESULTS
 from scd.terminal import say
 
 
@@ -22,51 +25,49 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
         raise UserError("Give one of checkpoint=FILE and predictions=DIR.")
     if config.predictions and (config.flips or config.save_maps):
         raise UserError("flips and save_maps need checkpoint=FILE, not predictions=DIR.")
-    outputs = (METRICS_FILE, PICTURE_FILE, *(MAP_FOLDERS if config.save_maps else ()))
-    with output_folder(config.out, Path("evaluations"), config.plain(), outputs, keep_if=METRICS_FILE) as folder:
-        if config.checkpoint:
-            return _evaluate_checkpoint(config, config.checkpoint, folder)
-        assert config.predictions
-        dataset = Dataset(config.data)
-        selection = select_pairs(dataset, config.split, None)
-        predictions = PredictionFolder(config.predictions, dataset, selection.pairs, config.prediction_order)
-        return _report(folder, dataset, selection, score_folder(predictions, dataset, selection.pairs), {})
+    outputs = (*RESULTS, *(MAP_FOLDERS if config.save_maps else ()))
+    with output_folder(config.out, Path("evaluations"), config.plain(), outputs, keep_if=[METRICS]) as folder:
+        results = _score_checkpoint(config, config.checkpoint, folder) if config.checkpoint else _score_folder(config)
+        report_results(folder, results)
+    if config.save_maps:
+        say(f"Maps:    {some(folder / name for name in MAP_FOLDERS)}")
+    return results.metrics
 
 
-def _evaluate_checkpoint(config: EvaluateConfig, path: Path, folder: Path) -> dict[str, Any]:
+def _score_folder(config: EvaluateConfig) -> Results:
+    assert config.predictions
+    dataset = Dataset(config.data)
+    conditions = read_conditions(config.conditions, dataset.pairs)
+    selection = select_pairs(dataset, config.split, None)
+    predictions = PredictionFolder(config.predictions, dataset, selection.pairs, config.prediction_order)
+    tally = score_folder(predictions, dataset, selection.pairs)
+    context = {"flips": None, "seed": None, "settings": {"predictions": str(config.predictions)}}
+    return gather_results(dataset, selection, tally, conditions, context, history=[])
+
+
+def _score_checkpoint(config: EvaluateConfig, path: Path, folder: Path) -> Results:
     checkpoint = load_checkpoint(path)
     description, provenance = checkpoint.description, checkpoint.description.provenance
     runtime = runtime_for(checkpoint, config.device, config.precision)
-    data = config.data.read_like(description.reading)
-    asked = config.data.reading.plain()
-    if taken := [
-        f"data.{key}={value}" for key, value in data.reading.plain().items() if value not in (asked[key], "second")
-    ]:
-        say(f"As in training: {' '.join(taken)}")
-    dataset = Dataset(data, description.legend if provenance and data.layout == description.reading.layout else None)
+    dataset = _open_as_trained(config.data, description)
     _check_classes(description, dataset)
+    conditions = read_conditions(config.conditions, dataset.pairs)
     selection = select_pairs(dataset, config.split, provenance)
     _check_images(description, dataset, selection)
     _say_what_is_held_out(selection)
     predictor = Predictor(checkpoint, runtime, config.flips)
-    scored = score_model(predictor, dataset, selection.pairs, maps=folder if config.save_maps else None)
-    context = {"epoch": provenance and provenance.epoch, "runtime": str(runtime), "flips": config.flips}
-    metrics = _report(folder, dataset, selection, scored, context)
-    if config.save_maps:
-        say(f"Maps:    {some(folder / name for name in MAP_FOLDERS)}")
-    return metrics
+    tally = score_model(predictor, dataset, selection.pairs, maps=folder if config.save_maps else None)
+    context = predictor.context | ({} if provenance else {"settings": {"checkpoint": str(path)}})
+    return gather_results(dataset, selection, tally, conditions, context, provenance.history if provenance else [])
 
 
-def _report(
-    folder: Path, dataset: Dataset, selection: Selection, scored: Scored, context: dict[str, Any]
-) -> dict[str, Any]:
-    what = {
-        "split": selection.split,
-        "pairs": len(selection.pairs),
-        "trained_on": selection.trained_on,
-        "left_out": [pair.name for pair in selection.left_out],
-    }
-    return report_results(folder, scored.scores, what | context, scored.examples, dataset.legend)
+def _open_as_trained(asked: DataConfig, description: Description) -> Dataset:
+    data = asked.read_like(description.reading)
+    taken = {key: value for key, value in data.reading.plain().items() if value not in (getattr(asked, key), "second")}
+    if taken:
+        say("As in training: " + " ".join(f"data.{key}={value}" for key, value in taken.items()))
+    has_its_classes = description.provenance and data.layout == description.reading.layout
+    return Dataset(data, description.legend if has_its_classes else None)
 
 
 def _check_classes(description: Description, dataset: Dataset) -> None:
@@ -92,10 +93,7 @@ def _check_images(description: Description, dataset: Dataset, selection: Selecti
 
 def _say_what_is_held_out(selection: Selection) -> None:
     if selection.trained_on is None:
-        say(
-            "Imported weights do not say what they were trained on, so these pairs may not be held out.",
-            "yellow",
-        )
+        say("Imported weights do not say what they were trained on, so these pairs may not be held out.", "yellow")
     elif selection.left_out:
         names = ", ".join(pair.name for pair in selection.left_out)
         say(f"Left out {len(selection.left_out)} pairs that the checkpoint was trained on: {names}", "yellow")

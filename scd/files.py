@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import IO, Any
 
 import yaml
+from filelock import FileLock, Timeout
 
 from scd.errors import UserError, some
+from scd.runs import CONFIG
 
-CONFIG_FILE = "config.yaml"
+_LOCK = ".lock"
 
 
 @contextmanager
@@ -27,54 +29,94 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(
+            f"{path} could not be written ({error.strerror}). Its last whole version, if any, is kept."
+        ) from error
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
     with atomic_write(path) as file:
-        file.write(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+        file.write(text.encode(encoding, errors="replace"))
 
 
-def _dated_folder(parent: Path) -> Path:
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def free_name(path: Path) -> Path:
+    """`path`, or else the first of `path_2`, `path_3` and so on that does not exist."""
+    numbered = (path.with_name(f"{path.name}_{number}") for number in itertools.count(2))
+    return next(candidate for candidate in itertools.chain([path], numbered) if not candidate.exists())
+
+
+def dated_folder(parent: Path, suffix: str = "") -> Path:
     """Create a new folder named after the time."""
-    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
-    for attempt in itertools.count(1):
-        folder = parent / (stamp if attempt == 1 else f"{stamp}_{attempt}")
+    while True:
+        folder = free_name(parent / f"{datetime.now():%Y-%m-%d_%H-%M-%S}{suffix}")
+        parent.mkdir(parents=True, exist_ok=True)
         try:
-            folder.mkdir(parents=True)
-            break
-        except FileExistsError:
+            folder.mkdir()
+        except FileExistsError:  # Another job took it in the same moment.
             continue
-    return folder
+        return folder
 
 
 @contextmanager
 def output_folder(
-    folder: Path | None, parent: Path, config: dict[str, Any], outputs: Iterable[str], keep_if: str
+    folder: Path | None, parent: Path, config: dict[str, Any], outputs: Iterable[str], keep_if: Iterable[str]
 ) -> Iterator[Path]:
     """Claim `folder`, or a new one in `parent`, for a job that writes `outputs`, and record its config there.
 
-    If the job fails before the file `keep_if` exists, what it wrote is removed, so that the corrected
+    If the job fails before any file of `keep_if` exists, what it wrote is removed, so that the corrected
     command can use the same folder.
     """
     is_new = folder is None or not folder.exists()
-    folder = folder or _dated_folder(parent)
+    folder = folder or dated_folder(parent)
     if folder.is_file():
         raise UserError(f"out: {folder} is a file. Give a folder.")
-    paths = [folder / name for name in (CONFIG_FILE, *outputs)]
-    if taken := [path.name for path in paths if path.exists()]:
-        raise UserError(f"{folder} already holds {some(taken)}. Nothing is overwritten: choose another out=DIR.")
+    paths = [folder / name for name in (CONFIG, *outputs)]
     folder.mkdir(parents=True, exist_ok=True)
-    # Exclusive, so that of two jobs that start together only one goes on.
-    with (folder / CONFIG_FILE).open("x", encoding="utf-8") as file:
-        yaml.safe_dump(config, file, allow_unicode=True, sort_keys=False)
     try:
+        with _locked(folder):
+            if taken := [path.name for path in paths if path.exists()]:
+                raise UserError(
+                    f"{folder} already holds {some(taken)}. Nothing is overwritten: choose another out=DIR."
+                )
+            write_text(folder / CONFIG, yaml.safe_dump(config, allow_unicode=True, sort_keys=False))
+            try:
+                yield folder
+            except Exception:
+                if not any((folder / name).exists() for name in keep_if):
+                    for path in paths:
+                        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+                raise
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+@contextmanager
+def reopened_folder(folder: Path) -> Iterator[Path]:
+    """Claim the folder of a job that was cut, and clear away the files that it had half written."""
+    with _locked(folder):
+        for partial in folder.glob(".*.partial"):
+            partial.unlink()
         yield folder
-    except BaseException:
-        if not (folder / keep_if).exists():
-            for path in paths:
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-            if is_new and not any(folder.iterdir()):
-                folder.rmdir()
-        raise
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock of a process that is killed."""
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"{folder} is in use by a job that is still running.") from error
+    try:
+        yield
+    finally:
+        (folder / _LOCK).unlink(missing_ok=True)
+        lock.release()

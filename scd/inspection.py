@@ -3,26 +3,27 @@
 from pathlib import Path
 from typing import Any
 
-from scd.config import Job
+from scd.config import DataJob
 from scd.data.audit import audit
 from scd.data.dataset import Dataset
 from scd.data.examples import Example, choose_examples
-from scd.data.lists import LISTS_FOLDER, write_lists
+from scd.data.lists import write_lists
 from scd.data.splits import Splits
 from scd.data.synthetic import SYNTHETIC_FOLDER, with_synthetic_pairs
 from scd.errors import DataFaults, UserError
 from scd.files import output_folder, write_json
 from scd.reporting.audit import print_audit, write_audit_page
+from scd.runs import LISTS
 from scd.terminal import say
 
 _AUDIT_FILE, _PAGE_FILE = "audit.json", "audit.html"
-_OUTPUTS = (_AUDIT_FILE, _PAGE_FILE, LISTS_FOLDER, SYNTHETIC_FOLDER)
+_OUTPUTS = (_AUDIT_FILE, _PAGE_FILE, LISTS, SYNTHETIC_FOLDER)
 _EXAMPLES_PER_SPLIT = 6
 
 
-def inspect(config: Job) -> dict[str, Any]:
+def inspect(config: DataJob) -> dict[str, Any]:
     """Returns what `audit.json` holds. Faults are raised once the sound pairs' audit is written."""
-    with output_folder(config.out, Path("audits"), config.plain(), _OUTPUTS, keep_if=_AUDIT_FILE) as folder:
+    with output_folder(config.out, Path("audits"), config.plain(), _OUTPUTS, keep_if=[_AUDIT_FILE]) as folder:
         dataset = Dataset(with_synthetic_pairs(config.data, folder))
         splits, warnings = _splits_and_warnings(dataset)
         content = audit(dataset, splits, warnings)
@@ -33,11 +34,11 @@ def inspect(config: Job) -> dict[str, Any]:
             ]
             for split, pairs in splits.items()
         }
-        write_lists(splits, dataset.pairs, folder / LISTS_FOLDER)
+        write_lists(splits, dataset.pairs, folder / LISTS)
         write_audit_page(folder / _PAGE_FILE, content, gallery, dataset.legend)
         write_json(folder / _AUDIT_FILE, content)
     print_audit(content)
-    say(f"Page:  {folder / _PAGE_FILE}\nData:  {folder / _AUDIT_FILE}\nLists: {folder / LISTS_FOLDER}")
+    say(f"Page:  {folder / _PAGE_FILE}\nData:  {folder / _AUDIT_FILE}\nLists: {folder / LISTS}")
     if dataset.faults:
         raise DataFaults(dataset.faults)
     return content

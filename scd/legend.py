@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from scd.config import MAX_CLASSES
 from scd.errors import UserError, first_line
 
 UNKNOWN = 255
-MAX_CLASSES = 250
 
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)

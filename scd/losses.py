@@ -2,8 +2,11 @@
 
 Class maps are (N, H, W) with classes 1..K; 0 (no class given) and 255 (unknown) are left out. The change map
 is (N, H, W) with 0, 1 and 255. A mean over no pixels is 0, so an empty batch has a finite loss and gradient.
+
+`pool` averages a count of pixels over parallel processes, so that the mean of their losses is the whole batch's.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -15,15 +18,17 @@ from scd.models.output import ChangeLogits
 
 _CHANGED_SHARE = 0.25
 
+Pool = Callable[[Tensor], Tensor]
 
-def semantic_loss(logits: Tensor, label: Tensor) -> Tensor:
+
+def semantic_loss(logits: Tensor, label: Tensor, pool: Pool = torch.clone) -> Tensor:
     """One date's cross entropy over all K + 1 logits, (N, K + 1, H, W)."""
     target = label.masked_fill(label == UNKNOWN, 0).long()
     total = F.cross_entropy(logits, target, ignore_index=0, reduction="sum")
-    return total / target.count_nonzero().clamp(min=1)
+    return total / _count(target, pool)
 
 
-def change_loss(logits: Tensor, change: Tensor, balanced: bool = True) -> Tensor:
+def change_loss(logits: Tensor, change: Tensor, balanced: bool = True, pool: Pool = torch.clone) -> Tensor:
     """Binary cross entropy of (N, 1, H, W) logits.
 
     Balanced, as published, it is 1/4 of the mean over changed pixels and 3/4 of the mean over unchanged ones.
@@ -31,16 +36,16 @@ def change_loss(logits: Tensor, change: Tensor, balanced: bool = True) -> Tensor
     changed, unchanged = change == 1, change == 0
     losses = F.binary_cross_entropy_with_logits(logits.squeeze(1), changed.to(logits.dtype), reduction="none")
     if balanced:
-        return _CHANGED_SHARE * _mean(losses, changed) + (1 - _CHANGED_SHARE) * _mean(losses, unchanged)
-    return _mean(losses, changed | unchanged)
+        return _CHANGED_SHARE * _mean(losses, changed, pool) + (1 - _CHANGED_SHARE) * _mean(losses, unchanged, pool)
+    return _mean(losses, changed | unchanged, pool)
 
 
-def consistency_loss(logits1: Tensor, logits2: Tensor, change: Tensor) -> Tensor:
+def consistency_loss(logits1: Tensor, logits2: Tensor, change: Tensor, pool: Pool = torch.clone) -> Tensor:
     """With c the cosine of the dates' class probabilities: 1 - c where unchanged, c where changed."""
     p1, p2 = logits1[:, 1:].softmax(1), logits2[:, 1:].softmax(1)
     # Probabilities are positive and sum to 1, so c needs neither an epsilon nor a clamp.
     cosine = (p1 * p2).sum(1) * ((p1 * p1).sum(1) * (p2 * p2).sum(1)).rsqrt()
-    return _mean(torch.where(change == 0, 1 - cosine, cosine), change != UNKNOWN)
+    return _mean(torch.where(change == 0, 1 - cosine, cosine), change != UNKNOWN, pool)
 
 
 @dataclass(frozen=True)
@@ -49,16 +54,23 @@ class SemanticChangeLoss:
 
     consistency: bool = True
     balanced_change: bool = True
+    pool: Pool = torch.clone
 
     def __call__(self, logits: ChangeLogits, label1: Tensor, label2: Tensor, change: Tensor) -> dict[str, Tensor]:
-        terms = {"change": change_loss(logits.change, change, self.balanced_change)}
+        terms = {"change": change_loss(logits.change, change, self.balanced_change, self.pool)}
         if logits.semantic1 is None or logits.semantic2 is None:
             return terms
-        terms["semantic"] = (semantic_loss(logits.semantic1, label1) + semantic_loss(logits.semantic2, label2)) / 2
+        dates = (logits.semantic1, label1), (logits.semantic2, label2)
+        terms["semantic"] = torch.stack([semantic_loss(*date, self.pool) for date in dates]).mean()
         if self.consistency:
-            terms["consistency"] = consistency_loss(logits.semantic1, logits.semantic2, change)
+            terms["consistency"] = consistency_loss(logits.semantic1, logits.semantic2, change, self.pool)
         return terms
 
 
-def _mean(values: Tensor, where: Tensor) -> Tensor:
-    return (values * where).sum() / where.count_nonzero().clamp(min=1)
+def _mean(values: Tensor, where: Tensor, pool: Pool) -> Tensor:
+    return (values * where).sum() / _count(where, pool)
+
+
+def _count(where: Tensor, pool: Pool) -> Tensor:
+    count = pool(where.count_nonzero())
+    return count + (count == 0)

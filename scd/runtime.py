@@ -22,11 +22,15 @@ class Runtime:
     precision: str
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto") -> "Runtime":
+    def choose(cls, device: str = "auto", precision: str = "auto", local_rank: int = 0) -> "Runtime":
         """`device` is auto, cpu, cuda or cuda:N; `precision` is auto, fp32, bf16 or fp16."""
         chosen = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device)
-        if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
-            raise UserError(f"device={device}: torch sees {torch.cuda.device_count()} CUDA devices. Use auto.")
+        if chosen.type == "cuda" and chosen.index is None:
+            chosen = torch.device("cuda", local_rank)
+        if chosen.type == "cuda" and chosen.index >= torch.cuda.device_count():
+            raise UserError(f"device={chosen}: torch sees {torch.cuda.device_count()} CUDA devices. Use auto.")
+        if chosen.type == "cuda":
+            torch.cuda.set_device(chosen)
         if precision == "fp16" and chosen.type == "cpu":
             raise UserError("precision=fp16 needs a CUDA device. On the CPU use auto, fp32 or bf16.")
         return cls(chosen, _fastest_precision(chosen) if precision == "auto" else precision)

@@ -1,5 +1,6 @@
 """The console that every layer writes to. Markup is off, so users' names print as they are."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -10,7 +11,11 @@ from rich.table import Table
 
 Item = TypeVar("Item")
 
-console = Console(markup=False, emoji=False, highlight=False)
+# Of the processes that torchrun starts, only the first speaks.
+PROCESSES = int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ else 1
+IS_MAIN_PROCESS = PROCESSES == 1 or os.environ["RANK"] == "0"
+
+console = Console(markup=False, emoji=False, highlight=False, quiet=not IS_MAIN_PROCESS)
 
 
 def say(message: str, style: str | None = None) -> None:

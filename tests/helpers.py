@@ -45,6 +45,10 @@ def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"))
 
 
+def history(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
 def open_dataset(root, *overrides):
     arguments = [quote_text(argument) for argument in (f"data.root={root}", *overrides)]
     return Dataset(check_config("inspect", compose_config("inspect", arguments)).data)

@@ -56,7 +56,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     (tmp_path / "last.pt").write_bytes(b"old")
     with pytest.raises(OSError), atomic_write(tmp_path / "last.pt") as file:
         file.write(b"half")
-        raise OSError("disk full")
+        raise OSError(28, "No space left on device")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"last.pt": b"old"}
 
 

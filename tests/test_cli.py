@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -27,7 +28,7 @@ def test_sscdl_is_bisrnet_with_its_three_switches_off():
     assert not (config.model["self_attention"] or config.model["cross_attention"] or config.loss.consistency)
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate"])
+@pytest.mark.parametrize("command", ["train", "evaluate", "compare", "profile"])
 def test_the_manual_explains_every_key(command):
     manual = (REPOSITORY / "docs/configuration.md").read_text()
     keys = [
@@ -65,7 +66,7 @@ def test_mistakes_name_the_key_and_the_fix(arguments, message):
 
 def test_a_mistake_ends_without_a_traceback():
     result = python(REPOSITORY / "evaluate.py", "checkpoint=none.pt")
-    assert result.returncode == 1 and result.stderr == "Error: checkpoint: none.pt is not a file.\n"
+    assert result.returncode == 1 and result.stderr == f"Error: checkpoint: {Path.cwd()}/none.pt is not a file.\n"
 
 
 @pytest.mark.parametrize(
@@ -99,7 +100,7 @@ def test_any_name_survives_hydras_grammar(text):
 def test_a_sweep_splits_only_between_paths_and_survives_a_failed_job(tmp_path, capsys):
     roots = ["missing", write_splits(tmp_path / "a,b"), write_splits(tmp_path / "c")]
     message = failure("inspect", f"data.root={','.join(map(str, roots))}", "-m", f"out={tmp_path / 'sweep'}")
-    assert "missing is not a folder" in message and "Job 0 failed" in capsys.readouterr().err
+    assert "missing is not a folder" in message and "Job data.root=missing failed" in capsys.readouterr().err
     assert [read_json(path)["root"] for path in sorted(tmp_path.glob("sweep/*/audit.json"))] == [*map(str, roots[1:])]
 
 
@@ -121,12 +122,16 @@ scd.evaluate({f"data.root={root}"!r}, "checkpoint=run/best.pt")
 def test_imports_point_one_way():
     layers = [
         {"cli"},
-        {"training", "evaluation", "inspection"},
-        {"inference", "reporting"},
+        {"training", "evaluation", "inspection", "comparison"},
+        {"profiling"},
+        {"reporting"},
+        {"inference"},
         {"checkpoint", "runtime"},
         {"published", "losses"},
         {"models", "data", "metrics"},
-        {"legend", "config", "files", "terminal"},
+        {"legend", "files", "group"},
+        {"config"},
+        {"runs", "terminal"},
         {"errors"},
     ]
     depth = {name: index for index, names in enumerate(layers) for name in names}

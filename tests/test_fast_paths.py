@@ -90,4 +90,5 @@ def test_a_training_step_matches_the_baseline(tmp_path):
     flat = [(parameter.grad.flatten(), gradients[name].flatten()) for name, parameter in ours.named_parameters()]
     # A ReLU that flips on a rounding error moves the gradient far more than the error itself.
     assert error(*(torch.cat(side) for side in zip(*flat, strict=True))) < 5e-2
+    assert error(ours.encoder.body.bn1.running_var, theirs.FCN.layer0[1].running_var) < 1e-4
     assert error(ours.reduce[1].running_var, theirs.FCN.head[1].running_var) < 1e-4

@@ -7,7 +7,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scd.metrics import HEADLINE_SCORES, Confusion, compute_scores
+from scd.metrics.confusion import Confusion
+from scd.metrics.scores import HEADLINE_SCORES, compute_scores
 
 
 def scores_of(classes, *maps):

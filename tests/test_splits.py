@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scd.data.facts import PairFacts
+from scd.data.levels import level_limits, levels_of
 from scd.data.pairs import Pair
 from scd.data.rasters import Window
 from scd.data.sampling import sampling_weights
-from scd.data.splits import change_levels, draw_splits
+from scd.data.splits import draw_splits
 from tests.helpers import cli, failure, open_dataset, pair, write_pair, write_second
 
 RATIOS = {"train": 6, "val": 2, "test": 2}
@@ -17,6 +18,10 @@ RATIOS = {"train": 6, "val": 2, "test": 2}
 
 def facts(fingerprint, objects=1, outcomes=()):
     return PairFacts(str(fingerprint), 1, 1, ("", ""), np.zeros(0), 1, np.array(outcomes), np.array([objects]))
+
+
+def change_levels(counts, levels):
+    return levels_of(counts, level_limits(counts, levels))
 
 
 def names(splits):

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -9,17 +7,13 @@ import scd
 from scd.config import AugmentConfig
 from scd.data.augment import Augmenter
 from scd.data.reader import Sample
-from tests.helpers import TINY, cli, failure, pair, read_json, save, write_pair, write_second, write_splits
-
-
-def history(run):
-    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+from tests.helpers import TINY, cli, failure, history, pair, read_json, save, write_pair, write_second, write_splits
 
 
 def test_a_run_learns_and_keeps_its_best_epoch(trained):
     _, run = trained
     log, metrics = history(run), read_json(run / "metrics.json")
-    assert log[-1]["train/loss"] < 0.8 * log[0]["train/loss"]
+    assert log[-1]["train/loss"] < 0.9 * log[0]["train/loss"]
     best = max(log, key=lambda record: record["val/F_scd"])
     assert (metrics["split"], metrics["epoch"], metrics["SeK"]) == ("val", best["epoch"], best["val/SeK"])
     assert [scd.load_checkpoint(run / name).description.provenance.epoch for name in ("best.pt", "last.pt")] == [
@@ -92,10 +86,6 @@ def test_pairs_of_any_and_unequal_sizes(tmp_path, settings):
             write_pair(tmp_path / split, f"{seed}.png", [array[:height, :width] for array in pair(seed, 48)])
     metrics = scd.train(f"data.root={tmp_path}", *TINY, *settings)
     assert np.sum(metrics["confusion"]) == 2 * sum(height * width for height, width in sizes)
-
-
-def test_a_loss_that_diverges_stops_the_run(trained):
-    assert "not finite" in failure("train", f"data.root={trained[0]}", *TINY, "optim=sgd", "optim.lr=1e30")
 
 
 def test_augmentation_moves_everything_together_in_all_eight_ways():

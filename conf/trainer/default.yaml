@@ -3,3 +3,8 @@ batch_size: 8
 device: auto
 precision: auto
 workers: null
+accumulate: 1
+clip_norm: null
+ema: null
+patience: null
+max_minutes: null

@@ -1,15 +1,18 @@
 """The command line. This package alone imports Hydra."""
 
 import argparse
+import shlex
 import sys
 from collections.abc import Sequence
 
-from scd.errors import UserError
+from scd.errors import Interrupted, UserError
 
 COMMANDS = {
     "train": "train a network, or sweep over several with -m",
     "evaluate": "score a checkpoint or a folder of predictions",
     "inspect": "audit a dataset: faults, class shares, splits and leaks",
+    "compare": "say which differences between runs are real",
+    "profile": "measure a network's parameters, GFLOPs, latency and memory",
 }
 
 
@@ -26,11 +29,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
     command = parser.parse_args(arguments[:1] or ["--help"]).command
 
     from scd.cli.launch import launch
+    from scd.terminal import IS_MAIN_PROCESS, say
 
     try:
         launch(command, arguments[1:])
     except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {error}" if IS_MAIN_PROCESS else 1)
+    except Interrupted as stop:
+        say(f"Saved. To go on: scd train {shlex.quote(f'resume={stop.folder}')}")
+        sys.exit(128 + stop.number)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)

@@ -5,6 +5,8 @@ from typing import Any
 
 from scd.cli.jobs import compose_config, hydra_errors, run_job
 from scd.cli.quoting import quote_text
+from scd.cli.sweeps import asks_for_sweep
+from scd.errors import UserError
 
 
 def train(*overrides: str) -> dict[str, Any]:
@@ -22,6 +24,18 @@ def inspect(*overrides: str) -> dict[str, Any]:
     return _run("inspect", overrides)
 
 
+def compare(*overrides: str) -> dict[str, Any]:
+    """`scd compare`. Returns the content of `comparison.json`."""
+    return _run("compare", overrides)
+
+
+def profile(*overrides: str) -> dict[str, Any]:
+    """`scd profile`. Returns the content of `profile.json`."""
+    return _run("profile", overrides)
+
+
 def _run(command: str, overrides: Sequence[str]) -> dict[str, Any]:
     with hydra_errors(command):
-        return run_job(command, compose_config(command, [quote_text(override) for override in overrides]))
+        if asks_for_sweep(command, overrides):
+            raise UserError("This experiment is a sweep. Run it from the command line, or loop over scd.train.")
+        return run_job(command, compose_config(command, [quote_text(override) for override in overrides]), overrides)

@@ -9,12 +9,15 @@ from pkgutil import resolve_name
 from typing import Any
 
 from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from scd.config import EvaluateConfig, Job, TrainConfig
+from scd.cli.resuming import resumed_config
+from scd.config import CompareConfig, DataJob, EvaluateConfig, Job, ProfileConfig, TrainConfig
 from scd.errors import UserError, first_line, validation_errors
+from scd.runs import flatten
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package when installed from a wheel, and beside it in a clone.
@@ -23,13 +26,21 @@ CONF = next(folder for folder in (_PACKAGE / "conf", _PACKAGE.parent / "conf") i
 _JOBS: dict[str, tuple[type[Job], str]] = {
     "train": (TrainConfig, "scd.training.run:train"),
     "evaluate": (EvaluateConfig, "scd.evaluation:evaluate"),
-    "inspect": (Job, "scd.inspection:inspect"),
+    "inspect": (DataJob, "scd.inspection:inspect"),
+    "compare": (CompareConfig, "scd.comparison.compare:compare"),
+    "profile": (ProfileConfig, "scd.profiling:profile"),
 }
 
 
-def compose_config(command: str, overrides: Sequence[str]) -> DictConfig:
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        return compose(command, list(overrides))
+def compose_config(command: str, overrides: Sequence[str], with_hydra: bool = False) -> DictConfig:
+    """Also works inside a Hydra application, ours or a user's, which gets its own state back."""
+    outer = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            return compose(command, list(overrides), return_hydra_config=with_hydra)
+    finally:
+        GlobalHydra.instance().hydra = outer
 
 
 def check_config(command: str, config: DictConfig) -> Any:
@@ -37,9 +48,18 @@ def check_config(command: str, config: DictConfig) -> Any:
         return _JOBS[command][0].model_validate(OmegaConf.to_container(config, resolve=True))
 
 
-def run_job(command: str, config: DictConfig) -> dict[str, Any]:
+def run_job(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     checked = check_config(command, config)
-    return resolve_name(_JOBS[command][1])(checked)
+    if command == "train" and checked.resume:
+        defaults = flatten(check_config(command, compose_config(command, [])).plain())
+        typed = {override.partition("=")[0].lstrip("+") for override in overrides}
+        changed = [key for key, value in flatten(checked.plain()).items() if key in typed or value != defaults.get(key)]
+        checked = resumed_config(checked, changed)
+    return run_checked(command, checked)
+
+
+def run_checked(command: str, config: Job) -> dict[str, Any]:
+    return resolve_name(_JOBS[command][1])(config)
 
 
 @contextmanager
@@ -54,16 +74,10 @@ def hydra_errors(command: str) -> Iterator[None]:
         raise UserError(f"{group}={name} does not exist. Choose from {', '.join(error.options or [])}.") from error
     except (HydraException, OmegaConfBaseException) as error:
         if unknown := re.match(r"Could not (?:override|delete) '([^']+)'", str(error)):
-            close = difflib.get_close_matches(unknown[1], _keys(compose_config(command, [])), 1)
+            close = difflib.get_close_matches(
+                unknown[1], flatten(check_config(command, compose_config(command, [])).plain()), 1
+            )
             hint = f"Did you mean {close[0]}?" if close else f"See `scd {command} --help`."
             raise UserError(f"`scd {command}` has no key {unknown[1]}. {hint}") from error
         hint = " To sweep over several values, add -m." if "Ambiguous value" in str(error) else ""
         raise UserError(first_line(error) + hint) from error
-
-
-def _keys(config: DictConfig, prefix: str = "") -> list[str]:
-    return [
-        key
-        for name, value in config.items_ex(resolve=False)
-        for key in (_keys(value, f"{prefix}{name!s}.") if isinstance(value, DictConfig) else [f"{prefix}{name!s}"])
-    ]

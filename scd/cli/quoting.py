@@ -8,12 +8,17 @@ from hydra.core.override_parser.types import Quote, QuotedString
 _INPUT_PATHS = {
     "checkpoint",
     "predictions",
+    "resume",
+    "init",
+    "conditions",
+    "runs",
     "model.pretrained",
     *(f"data.{key}" for key in ("root", "classes", "im1", "im2", "label1", "label2")),
     *(f"data.{split}_list" for split in ("train", "val", "test")),
 }
 _ONE_TEXT = {
     "out",
+    "baseline",
     "hydra.sweep.dir",
     "data.place",
     "data.exclude",
@@ -31,7 +36,7 @@ def quote_text(argument: str, is_sweep: bool = False) -> str:
     if not value:
         return f"{key}=null"  # As an unset shell variable leaves it; an empty path would mean this folder.
     values = _sweep_values(value) if is_sweep and name in _INPUT_PATHS else [value]
-    return f"{key}={','.join(map(_quoted, values))}"
+    return f"{key}={','.join(map(quoted, values))}"
 
 
 def _sweep_values(text: str) -> list[str]:
@@ -44,8 +49,8 @@ def _sweep_values(text: str) -> list[str]:
     return values
 
 
-def _quoted(text: str) -> str:
-    if _exists(text):
+def quoted(text: str, as_is: bool = False) -> str:
+    if as_is or _exists(text):
         text = text.replace("${", r"\${")  # Otherwise it is an interpolation.
     elif text.startswith("~/"):
         text = os.path.expanduser(text)  # noqa: PTH111

@@ -8,8 +8,9 @@ import numpy as np
 
 from scd.data.dataset import Dataset
 from scd.data.facts import PairFacts
+from scd.data.levels import level_limits, levels_of
 from scd.data.pairs import Pair
-from scd.data.splits import Splits, copies_of, level_limits
+from scd.data.splits import Splits, copies_of
 from scd.legend import UNKNOWN
 
 AUDIT_VERSION = 1
@@ -56,7 +57,7 @@ def _summary(dataset: Dataset, pairs: Sequence[Pair], limits: list[int]) -> dict
     pixels, unlabelled = sum(one.height * one.width for one in facts), _pixels(facts, UNKNOWN)
     by_class = (changed.sum(0) + changed.sum(1))[1:classes].tolist()
     disagreeing = {pair.key: count for pair, one in zip(pairs, facts, strict=True) if (count := _disagreeing(one))}
-    levels = np.searchsorted(limits, [one.object_count for one in facts]).astype(int)
+    levels = np.array(levels_of([one.object_count for one in facts], limits), int)
     return {
         "pairs": len(pairs),
         "sizes": dict(Counter(f"{one.width} x {one.height}" for one in facts).most_common()),

@@ -7,7 +7,7 @@ import numpy as np
 
 from scd.data.fingerprint import fingerprint
 from scd.data.pairs import Pair
-from scd.data.reader import PairReader, Sample
+from scd.data.reader import PairReader
 from scd.data.runs import find_runs, region_sizes
 from scd.legend import UNKNOWN
 
@@ -51,7 +51,7 @@ def examine(pair: Pair, reader: PairReader) -> PairFacts:
         (_format(sample.image1), _format(sample.image2)),
         np.array([_moments(sample.image1, mask), _moments(sample.image2, mask)]),
         height * width - missing,
-        *_outcomes_and_objects(sample),
+        *outcomes_and_objects(sample.label1, sample.label2, sample.change),
     )
 
 
@@ -65,8 +65,9 @@ def _moments(image: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     return np.array([mean, std**2])
 
 
-def _outcomes_and_objects(sample: Sample[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    codes = cv2.merge([sample.label1, sample.label2, sample.change, sample.change]).view("<u4")[..., 0]
+def outcomes_and_objects(label1: np.ndarray, label2: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `PairFacts` holds them."""
+    codes = cv2.merge([label1, label2, change, change]).view("<u4")[..., 0]
     starts, lengths = find_runs(codes)
     distinct, kinds = np.unique(codes.ravel()[starts], return_inverse=True)
     outcomes = distinct.view(np.uint8).reshape(-1, 4).astype(np.int64)

@@ -11,11 +11,7 @@ from scd.legend import BLACK, SECOND, WHITE, Legend
 
 Names = tuple[str, ...]
 
-_SPLIT_FOLDERS = {
-    "train": ("train", "training"),
-    "val": ("val", "valid", "validation"),
-    "test": ("test", "testing"),
-}
+_SPLIT_FOLDERS = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 _IMAGES = (("im1", "im2"), ("T1", "T2"), ("A", "B"), ("before", "after"))
 _LABELS = (
     ("label1", "label2"),

@@ -10,19 +10,29 @@ from scd.config import SPLITS
 from scd.data.pairs import Pair, find_folder
 from scd.data.rasters import EXTENSIONS
 from scd.errors import UserError, some
-
-LISTS_FOLDER = "splits"
+from scd.files import write_text
+from scd.runs import LISTS
 
 _LIST_NAME = re.compile(r"(train|val|test)(?:id|idation)?(?:_list|_set)?\.(?:txt|csv)", re.IGNORECASE)
-_HEADERS = {"name", "names", "file", "files", "filename", "file name", "file_name", "id", "image", "path"}
+HEADERS = {
+    "name",
+    "names",
+    "pair",
+    "tile",
+    "file",
+    "files",
+    "filename",
+    "file name",
+    "file_name",
+    "id",
+    "image",
+    "path",
+}
 
 
 def find_lists(root: Path) -> dict[str, Path]:
     """The lists that come with a dataset, at its root or in a folder for them."""
-    folders = [
-        root,
-        *(folder for name in ("list", "lists", LISTS_FOLDER) if (folder := find_folder(root, name))),
-    ]
+    folders = [root, *(folder for name in ("list", "lists", LISTS) if (folder := find_folder(root, name)))]
     found: dict[str, Path] = {}
     for path in sorted(path for folder in folders for path in folder.iterdir()):
         if match := _LIST_NAME.fullmatch(path.name):
@@ -39,7 +49,7 @@ def apply_lists(
     lists: Mapping[str, Path], pairs: Sequence[Pair], exclude: str | None, faults: list[str]
 ) -> dict[str, list[Pair]]:
     """The pairs of each list, in the dataset's order."""
-    index = _index(pairs)
+    index = NameIndex(pairs)
     chosen: dict[Pair, str] = {}
     for split, path in lists.items():
         entries = _entries(path)
@@ -47,7 +57,10 @@ def apply_lists(
             faults.append(f"{path}: the list is empty.")
         for line, entry in entries:
             try:
-                for pair in _resolve(entry, split, index):
+                found = index.find(entry, split)
+                if not (found or entry.casefold() in HEADERS or entry.startswith("#")):
+                    raise UserError("is not a pair of the dataset. A list holds one name a line")
+                for pair in found:
                     if chosen.setdefault(pair, split) != split:
                         raise UserError(f"is also in {lists[chosen[pair]].name}. A pair belongs to one split")
             except UserError as error:
@@ -59,54 +72,53 @@ def apply_lists(
 def write_lists(splits: Mapping[str, Sequence[Pair]], pairs: Sequence[Pair], folder: Path) -> None:
     """Lists that `apply_lists` reads back to `splits`. `pairs` is the whole dataset."""
     uses = Counter(pair.name.casefold() for pair in pairs)
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for split in SPLITS:
         if split in splits:
             names = [pair.key if uses[pair.name.casefold()] > 1 else pair.name for pair in splits[split]]
-            (folder / f"{split}.txt").write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
+            write_text(folder / f"{split}.txt", "".join(f"{name}\n" for name in names))
+
+
+def read_text(path: Path) -> str:
+    if not path.is_file():
+        raise UserError(f"{path}: the file is missing.")
+    content = path.read_bytes()
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: not Unicode text. Save it as UTF-8.") from error
 
 
 def _entries(path: Path) -> list[tuple[int, str]]:
-    if not path.is_file():
-        raise UserError(f"{path}: the split list is missing.")
-    content = path.read_bytes()
-    try:
-        lines = content.decode(json.detect_encoding(content)).splitlines()
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path}: not Unicode text. Save it as UTF-8.") from error
     # Spreadsheets add quotes, and separators for their empty cells.
-    return [(number, entry) for number, line in enumerate(lines, 1) if (entry := line.strip().strip(',;"\t '))]
-
-
-def _index(pairs: Sequence[Pair]) -> dict[str | int, list[Pair]]:
-    """A scene's name stands for all its windows. A number stands for a name that lost its leading zeros."""
-    index: dict[str | int, list[Pair]] = defaultdict(list)
-    for pair in pairs:
-        for name in {pair.name.casefold(), pair.scene.casefold()}:
-            index[name].append(pair)
-        if pair.scene.isdecimal():
-            index[int(pair.scene)].append(pair)
-    return index
+    lines = enumerate(read_text(path).splitlines(), 1)
+    return [(number, entry) for number, line in lines if (entry := line.strip().strip(',;"\t '))]
 
 
 def _parts(entry: str) -> list[str]:
     return re.split(r"[/\\]", entry)
 
 
-def _resolve(entry: str, split: str, index: dict[str | int, list[Pair]]) -> list[Pair]:
-    *folders, name = _parts(entry.casefold())
-    stem, dot, extension = name.rpartition(".")
-    spellings: list[str | int] = [name, stem] if dot + extension in EXTENSIONS else [name]
-    if name.isdecimal() and name == str(int(name)):
-        spellings.append(int(name))
-    found = next((index[spelling] for spelling in spellings if spelling in index), [])
-    if not found:
-        if name in _HEADERS or entry.startswith("#"):
-            return []
-        raise UserError("is not a pair of the dataset. A list holds one name a line")
-    found = (
-        [pair for pair in found if pair.folder in folders] or [pair for pair in found if pair.folder == split] or found
-    )
-    if len(scenes := {pair.files[0] for pair in found}) > 1:
-        raise UserError(f"could be any of {some(sorted(scenes))}. Write its folder and full name")
-    return found
+class NameIndex:
+    """A scene's name stands for all its windows. A number stands for a name that lost its leading zeros."""
+
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        self._pairs: dict[str | int, list[Pair]] = defaultdict(list)
+        for pair in pairs:
+            for name in {pair.name.casefold(), pair.scene.casefold()}:
+                self._pairs[name].append(pair)
+            if pair.scene.isdecimal():
+                self._pairs[int(pair.scene)].append(pair)
+
+    def find(self, entry: str, split: str | None = None) -> list[Pair]:
+        """Of pairs with one name, the folder in the entry decides, or else `split`."""
+        *folders, name = _parts(entry.casefold())
+        stem, dot, extension = name.rpartition(".")
+        spellings: list[str | int] = [name, stem] if dot + extension in EXTENSIONS else [name]
+        if re.fullmatch(r"0|[1-9][0-9]{0,18}", name):
+            spellings.append(int(name))
+        found = next((self._pairs[spelling] for spelling in spellings if spelling in self._pairs), [])
+        found = [p for p in found if p.folder in folders] or [p for p in found if p.folder == split] or found
+        if len(scenes := {pair.files[0] for pair in found}) > 1:
+            raise UserError(f"could be any of {some(sorted(scenes))}. Write its folder and name, as in val/{name}")
+        return found

@@ -1,50 +1,54 @@
 """Batches of samples, for training and for scoring."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
-from typing import Any
+import math
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from scd.config import TrainerConfig
 from scd.data.augment import Augmenter, pad
 from scd.data.dataset import Dataset
-from scd.data.pairs import Pair
+from scd.data.pairs import Item, Pair
 from scd.data.reader import PairReader, Sample
 from scd.data.survey import usable_cores
+from scd.group import Group
+from scd.legend import UNKNOWN
 
 # BatchNorm cannot train on one value a channel, which a smaller batch of one pair could come to.
 _MIN_TRAINING_SIDE = 64
 
 
-class _Samples(torch.utils.data.Dataset):
-    """Indexed by (seed, epoch, draw, position), so that no worker holds any random state."""
+class _Draw(NamedTuple):
+    """With its own seed for augmentation, so that no worker holds any random state."""
 
-    def __init__(self, pairs: Sequence[Pair], reader: PairReader, augment: Callable | None = None) -> None:
+    position: int
+    seed: tuple[int, ...] = ()
+    counts: bool = True
+
+
+class _Samples(torch.utils.data.Dataset):
+    def __init__(self, pairs: Sequence[Pair], reader: PairReader, augment: Augmenter | None = None) -> None:
         self.pairs, self.reader, self.augment = pairs, reader, augment
 
-    def __getitem__(self, index: tuple[int, ...]) -> Sample[np.ndarray]:
-        sample = self.reader(self.pairs[index[-1]])
-        return self.augment(sample, index) if self.augment else sample
-
-
-class _Draws(torch.utils.data.Sampler):
-    def __init__(self, count: int, weights: np.ndarray | None, seed: int) -> None:
-        self.count, self.weights, self.seed, self.epoch = count, weights, seed, 0
-
-    def __len__(self) -> int:
-        return self.count
-
-    def __iter__(self) -> Iterator[tuple[int, ...]]:
-        generator = np.random.default_rng([self.seed, self.epoch])
-        positions = generator.choice(self.count, self.count, replace=self.weights is not None, p=self.weights)
-        return ((self.seed, self.epoch, draw, position) for draw, position in enumerate(positions.tolist()))
+    def __getitem__(self, draw: _Draw) -> Sample[np.ndarray]:
+        sample = self.reader(self.pairs[draw.position])
+        sample = self.augment(sample, draw.seed) if self.augment else sample
+        if draw.counts:
+            return sample
+        unknown = np.full_like(sample.change, UNKNOWN)
+        return sample._replace(label1=unknown, label2=unknown, change=unknown)
 
 
 class TrainingBatches:
-    """An epoch's batches follow from the seed and the epoch's number. Pairs of unequal size are padded."""
+    """An epoch's batches follow from the seed and its number, however many processes share them."""
 
     def __init__(
         self,
@@ -52,57 +56,77 @@ class TrainingBatches:
         reader: PairReader,
         augment: Augmenter,
         weights: np.ndarray | None,
-        *,
-        batch_size: int,
+        config: TrainerConfig,
         seed: int,
         device: torch.device,
-        workers: int | None,
+        group: Group,
     ) -> None:
-        self.device = device
-        self.draws = _Draws(len(pairs), weights, seed)
-        options = _worker_options(device, workers)
-        self.loader = DataLoader(
+        self.pairs, self.weights, self.config = pairs, weights, config
+        self.seed, self.device, self.group = seed, device, group
+        self.steps_per_epoch = math.ceil(len(pairs) / (config.batch_size * config.accumulate))
+        self._plan: list[list[_Draw]] = []
+        options = _worker_options(device, config.workers, group)
+        self._loader = DataLoader(
             _Samples(pairs, reader, augment),
-            batch_size,
-            sampler=self.draws,
+            batch_sampler=self._plan,
             collate_fn=_pad_and_stack,
             persistent_workers=options["num_workers"] > 0,
             **options,
         )
 
-    def __len__(self) -> int:
-        return len(self.loader)
+    def steps(self, epoch: int, start: int = 0) -> Iterator[tuple[list[Pair], list[Sample[Tensor]]]]:
+        """For each step from `start` on: its pairs in all processes, and this process's batches."""
+        count, size = len(self.pairs), self.config.batch_size
+        generator = np.random.default_rng([self.seed, epoch])
+        positions = generator.choice(count, count, replace=self.weights is not None, p=self.weights).tolist()
+        draws = [_Draw(position, (self.seed, epoch, index)) for index, position in enumerate(positions)]
+        steps = _in_groups(draws, size * self.config.accumulate)[start:]
+        self._plan[:] = [self._share(batch) for step in steps for batch in _in_groups(step, size)]
+        batches = _on_device(self._loader, self.device)
+        for step in steps:
+            yield [self.pairs[draw.position] for draw in step], list(islice(batches, self.config.accumulate))
 
-    def epoch(self, number: int) -> Iterator[Sample[Tensor]]:
-        self.draws.epoch = number
-        return _on_device(self.loader, self.device)
+    def _share(self, batch: list[_Draw]) -> list[_Draw]:
+        """Every process must take every step. One that a short last batch leaves out gets an unlabelled pair."""
+        return batch[self.group.rank :: self.group.size] or [batch[0]._replace(counts=False)]
 
 
 def scoring_batches(
-    dataset: Dataset, pairs: Sequence[Pair], pixels: int, device: torch.device, workers: int | None
-) -> Iterator[Sample[Tensor]]:
-    """The checked `pairs` in order, unpadded, in batches of about `pixels` pixels."""
+    dataset: Dataset, pairs: Sequence[Pair], pixels: int, device: torch.device, workers: int | None, group: Group
+) -> Iterator[tuple[list[int], Sample[Tensor]]]:
+    """This process's batches of about `pixels` pixels, with their positions. Nothing is padded or repeated."""
     sizes = [(dataset.facts[pair].height, dataset.facts[pair].width) for pair in pairs]
-    batches = []
-    for (height, width), group in groupby(range(len(pairs)), sizes.__getitem__):
-        indices, step = [(position,) for position in group], max(1, pixels // (height * width))
-        batches += [indices[start : start + step] for start in range(0, len(indices), step)]
+    plan = [
+        batch
+        for (height, width), positions in groupby(range(len(pairs)), sizes.__getitem__)
+        for batch in _in_groups(list(positions), max(1, pixels // (height * width)))
+    ][group.rank :: group.size]
     loader = DataLoader(
         _Samples(pairs, dataset.reader),
-        batch_sampler=batches,
+        batch_sampler=[[_Draw(position) for position in batch] for batch in plan],
         collate_fn=_stack,
-        **_worker_options(device, workers),
+        **_worker_options(device, workers, group),
     )
-    return _on_device(loader, device)
+    return zip(plan, _on_device(loader, device), strict=True)
 
 
-def _worker_options(device: torch.device, workers: int | None) -> dict[str, Any]:
+def _in_groups(items: list[Item], size: int) -> list[list[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _worker_options(device: torch.device, workers: int | None, group: Group) -> dict[str, Any]:
     on_gpu = device.type == "cuda"
     if workers is None:
         # On the CPU, reading is under 1% of a step, and a worker would take a core from the network.
-        workers = min(8, usable_cores() - 1) if on_gpu else 0
-    # With its own generator, a loader leaves the global one to the network.
-    return {"num_workers": workers, "pin_memory": on_gpu, "generator": torch.Generator()}
+        workers = min(8, (usable_cores() - 1) // min(group.size, torch.cuda.device_count())) if on_gpu else 0
+    return {"num_workers": workers, "pin_memory": on_gpu, "worker_init_fn": _leave_signals_to_the_run}
+
+
+def _leave_signals_to_the_run(worker: int) -> None:
+    """Ctrl-C goes to a whole process group, and a dead worker would end the run before it has saved."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
+        os.setpgrp()
 
 
 def _stack(samples: list[Sample[np.ndarray]]) -> Sample[Tensor]:

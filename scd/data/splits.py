@@ -5,28 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
-import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from scd.data.facts import PairFacts
+from scd.data.levels import level_limits, levels_of
 from scd.data.pairs import Pair
 from scd.data.windows import areas
 from scd.errors import UserError, some
 
 Splits = dict[str, list[Pair]]
-
-
-def level_limits(object_counts: Sequence[int], levels: int) -> list[int]:
-    """The largest count of each level but the last, for levels of about equal size. Ties can leave fewer."""
-    counts, sizes = np.unique(object_counts, return_counts=True)
-    if len(counts) < 2:
-        return []
-    shares = np.cumsum(sizes)[:-1] / sizes.sum()
-    return sorted({int(counts[np.abs(shares - cut / levels).argmin()]) for cut in range(1, levels)})
-
-
-def change_levels(object_counts: Sequence[int], levels: int) -> list[int]:
-    return np.searchsorted(level_limits(object_counts, levels), object_counts).tolist()
 
 
 def places(pairs: Sequence[Pair], pattern: str) -> list[str]:
@@ -44,7 +31,8 @@ def draw_splits(
     facts: Mapping[Pair, PairFacts], ratios: Mapping[str, float], place: str | None, levels: int, seed: int
 ) -> Splits:
     pairs = list(facts)
-    level_of = change_levels([one.object_count for one in facts.values()], levels)
+    counts = [one.object_count for one in facts.values()]
+    level_of = levels_of(counts, level_limits(counts, levels))
     groups = _groups(facts, place)
     names = [name for name, ratio in ratios.items() if ratio]
     if len(groups) < len(names):

@@ -2,11 +2,11 @@
 
 import copy
 from pathlib import Path
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from scd.checkpoint import Checkpoint, load_checkpoint
 from scd.data.images import where_not_finite
@@ -34,10 +34,8 @@ class Predictor:
         self.legend = checkpoint.description.legend
         self.normalisation = checkpoint.description.normalisation
         self.runtime, self.flips = runtime, flips
-        self.model = runtime.prepare(copy.deepcopy(checkpoint.model)).eval().requires_grad_(False)
-        for module in self.model.modules():
-            if isinstance(module, WinogradConv2d):
-                module.freeze()
+        self.context = _context(checkpoint) | {"runtime": str(runtime), "flips": flips}
+        self.model = frozen_copy(checkpoint.model, runtime)
 
     @classmethod
     def load(
@@ -78,10 +76,7 @@ class Predictor:
         """The logits of change and of each date's classes 1..K. Class 0 is no answer inside a changed region."""
         with self.runtime.autocast():
             logits: ChangeLogits = self.model(*images)
-        return [
-            logits.change,
-            *(date[:, 1:] for date in (logits.semantic1, logits.semantic2) if date is not None),
-        ]
+        return [logits.change, *(date[:, 1:] for date in (logits.semantic1, logits.semantic2) if date is not None)]
 
     def _flip_averaged(self, images: list[Tensor]) -> list[Tensor]:
         views = []
@@ -89,6 +84,24 @@ class Predictor:
             change, *classes = (x.flip(axes) for x in self._evidence([image.flip(axes) for image in images]))
             views.append([change.sigmoid(), *(logits.softmax(1) for logits in classes)])
         return [torch.stack(probabilities).mean(0) for probabilities in zip(*views, strict=True)]
+
+
+def frozen_copy(model: nn.Module, runtime: Runtime) -> nn.Module:
+    """On the runtime's path, with whatever can be computed once for fixed weights."""
+    frozen = runtime.prepare(copy.deepcopy(model)).eval().requires_grad_(False)
+    for module in frozen.modules():
+        if isinstance(module, WinogradConv2d):
+            module.freeze()
+    return frozen
+
+
+def _context(checkpoint: Checkpoint) -> dict[str, Any]:
+    """What `metrics.json` says of the network, by which `compare` groups runs."""
+    trained = checkpoint.description.provenance
+    if trained is None:
+        return {"epoch": None, "seed": None, "settings": {}}
+    weights = "last" if checkpoint.training else "best"
+    return {"epoch": trained.epoch, "seed": trained.seed, "settings": trained.settings | {"weights": weights}}
 
 
 def runtime_for(checkpoint: Checkpoint, device: str, precision: str | None) -> Runtime:

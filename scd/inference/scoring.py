@@ -1,15 +1,14 @@
 """Counting a network's or a folder's predictions against the truth."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from scd.data.dataset import Dataset
-from scd.data.examples import Example, choose_examples
+from scd.data.examples import Example
 from scd.data.loader import scoring_batches
 from scd.data.pairs import Pair, unique_names
 from scd.data.predictions import PredictionFolder
@@ -17,19 +16,36 @@ from scd.data.rasters import write_map
 from scd.data.reader import Sample, scored_form
 from scd.data.survey import read_each
 from scd.errors import DataFaults
+from scd.group import ALONE, Group
 from scd.inference.predictor import Prediction, Predictor
+from scd.inference.tally import Tally
 from scd.legend import UNKNOWN, Legend
-from scd.metrics import Confusion, compute_scores
-from scd.terminal import track
+from scd.metrics.confusion import Confusion
+from scd.terminal import progress_bar
 
 MAP_FOLDERS = ("label1", "label2", "change")
-_EXAMPLES = 6
 
 
-@dataclass(frozen=True)
-class Scored:
-    scores: dict[str, Any]
-    examples: list[Example]
+def validate(
+    predictor: Predictor,
+    dataset: Dataset,
+    pairs: Sequence[Pair],
+    workers: int | None,
+    group: Group,
+    stop: Callable[[], bool],
+) -> Confusion:
+    """The totals alone, without leaving the device. Ends early, and incomplete, once `stop` says so."""
+    confusion = Confusion(dataset.legend.num_classes, predictor.runtime.device)
+    for _, batch, predicted in _predictions(predictor, dataset, pairs, workers, group):
+        confusion.update(
+            scored_form(batch.label1, batch.change), scored_form(batch.label2, batch.change), *predicted[:2]
+        )
+        if stop():
+            break
+    total = Confusion(confusion.num_classes)
+    for part in group.gather(Confusion(confusion.num_classes).add(confusion)):
+        total.add(part)
+    return total
 
 
 def score_model(
@@ -37,53 +53,54 @@ def score_model(
     dataset: Dataset,
     pairs: Sequence[Pair],
     workers: int | None = None,
+    group: Group = ALONE,
     maps: Path | None = None,
-) -> Scored:
-    """`pairs` must have been checked. With `maps`, the predictions are saved in that folder."""
-    legend, device = dataset.legend, predictor.runtime.device
-    confusion = Confusion(legend.num_classes, device)
-    shown = choose_examples(pairs, dataset.facts, _EXAMPLES)
-    examples = []
-    batches = scoring_batches(dataset, pairs, predictor.batch_pixels, device, workers)
-    named_pairs = track(zip(pairs, unique_names(pairs), strict=True), "Scoring", len(pairs))
-    for batch in batches:
-        predicted = predictor(batch.image1, batch.image2, batch.nodata)
-        if legend.num_classes == 1:  # Any network can be scored on change alone.
-            predicted = Prediction(predicted.change, predicted.change, predicted.change)
-        truth = scored_form(batch.label1, batch.change), scored_form(batch.label2, batch.change)
-        confusion.update(*truth, predicted.label1, predicted.label2)
-        for index in range(len(batch.change)):
-            pair, name = next(named_pairs)
-            if maps or pair in shown:
-                prediction = Prediction(*(ids[index].cpu().numpy().copy() for ids in predicted))
-                if maps:
-                    _save_maps(maps, name, prediction, legend)
-                if pair in shown:
-                    sample = Sample(*(tensor[index].cpu().numpy().copy() for tensor in batch))
-                    examples.append(Example.of(name, sample, prediction[:2]))
-    next(named_pairs, None)  # Closes the progress bar.
-    return Scored(compute_scores(confusion, legend.names), examples)
+) -> Tally:
+    """Pair by pair. `pairs` must have been checked. With `maps`, the predictions are saved in that folder."""
+    tally, names = Tally.start(dataset, pairs), unique_names(pairs)
+    for positions, batch, predicted in _predictions(predictor, dataset, pairs, workers, group):
+        for index, position in enumerate(positions):
+            sample = Sample(*(tensor[index].cpu().numpy().copy() for tensor in batch))
+            prediction = Prediction(*(ids[index].cpu().numpy().copy() for ids in predicted))
+            tally.count(position, Example.of(names[position], sample, prediction[:2]))
+            if maps:
+                _save_maps(maps, names[position], prediction, dataset.legend)
+    tally, *others = group.gather(tally)
+    for other in others:
+        tally.add(other)
+    return tally
 
 
-def score_folder(folder: PredictionFolder, dataset: Dataset, pairs: Sequence[Pair]) -> Scored:
+def score_folder(folder: PredictionFolder, dataset: Dataset, pairs: Sequence[Pair]) -> Tally:
     """`pairs` must have been checked."""
+    names = dict(zip(pairs, unique_names(pairs), strict=True))
 
-    def read(pair: Pair) -> tuple[Sample[np.ndarray], list[np.ndarray]]:
+    def read(pair: Pair) -> Example:
         sample = dataset.reader(pair)
-        return sample, folder.read(pair, sample.change.shape)
+        return Example.of(names[pair], sample, folder.read(pair, sample.change.shape))
 
-    confusion = Confusion(dataset.legend.num_classes)
-    shown = choose_examples(pairs, dataset.facts, _EXAMPLES)
-    examples = []
+    tally = Tally.start(dataset, pairs)
     faults: list[str] = []
-    for pair, (sample, predicted) in read_each(read, pairs, "Scoring", faults):
-        example = Example.of(pair.name, sample, predicted)
-        confusion.update(*map(torch.from_numpy, (*example.truth, *predicted)))
-        if pair in shown:
-            examples.append(example)
+    for position, (_, example) in enumerate(read_each(read, pairs, "Scoring", faults)):
+        tally.count(position, example)
     if faults:
         raise DataFaults(faults)
-    return Scored(compute_scores(confusion, dataset.legend.names), examples)
+    return tally
+
+
+def _predictions(
+    predictor: Predictor, dataset: Dataset, pairs: Sequence[Pair], workers: int | None, group: Group
+) -> Iterator[tuple[list[int], Sample[Tensor], Prediction[Tensor]]]:
+    """This process's batches, each with its pairs' positions."""
+    device: torch.device = predictor.runtime.device
+    with progress_bar() as bar:
+        task = bar.add_task("Scoring", total=len(pairs))
+        for positions, batch in scoring_batches(dataset, pairs, predictor.batch_pixels, device, workers, group):
+            predicted = predictor(batch.image1, batch.image2, batch.nodata)
+            if dataset.legend.num_classes == 1:  # Any network can be scored on change alone.
+                predicted = Prediction(predicted.change, predicted.change, predicted.change)
+            yield positions, batch, predicted
+            bar.update(task, completed=positions[-1] + 1)
 
 
 def _save_maps(folder: Path, name: str, prediction: Prediction[np.ndarray], legend: Legend) -> None:

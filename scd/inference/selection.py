@@ -35,7 +35,7 @@ def select_pairs(dataset: Dataset, split: str | None, provenance: Provenance | N
         raise UserError(f"split={name}: it has no labelled pairs.")
     if provenance is None:
         return Selection(name, pairs, None)
-    fingerprints = set(provenance.splits["train"].values())
+    fingerprints = provenance.trained_on
     seen = {pair for pair in pairs if dataset.facts[pair].fingerprint in fingerprints}
     if split in ("train", "all"):
         return Selection(name, pairs, len(seen))

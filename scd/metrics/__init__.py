@@ -1,6 +1,1 @@
-"""Counts, and the scores that follow from them."""
-
-from scd.metrics.confusion import Confusion
-from scd.metrics.scores import HEADLINE_SCORES, compute_scores
-
-__all__ = ["HEADLINE_SCORES", "Confusion", "compute_scores"]
+"""Counts, the scores that follow from them, and their uncertainty. Only `confusion` imports torch."""

@@ -1,62 +1,87 @@
-"""Scores as fractions, or None where undefined. Counts are Python integers, so nothing overflows."""
+"""Every score, from a confusion matrix's margins.
 
-import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+Margins are (..., 3, classes): the diagonal, row sums and column sums of matrices whose class 0 is "unchanged".
+Leading axes score many at once, such as pairs or resamples. Scores are fractions, and NaN where undefined.
+"""
 
-from scd.metrics.confusion import Confusion
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from scd.metrics.confusion import Confusion
 
 HEADLINE_SCORES = ("OA", "mIoU", "Kappa", "SeK", "F_scd")
 CLASS_SCORES = ("IoU", "precision", "recall", "F1")
 _SEMANTIC_SCORES = ("Kappa", "SeK", "F_scd", "Score")
 
-Scores = dict[str, float | None]
+Scores = dict[str, np.ndarray]
 
 
-def compute_scores(confusion: Confusion, names: Sequence[str] | None = None) -> dict[str, Any]:
-    """Everything that `metrics.json` says of the counts. `names` are the K + 1 classes, "unchanged" first."""
-    matrix = confusion.matrix
-    hits, true, predicted = matrix.diagonal().tolist(), matrix.sum(1).tolist(), matrix.sum(0).tolist()
-    names = names or [str(index) for index in range(len(matrix))]
-    per_class = {
-        name: _class_scores(*counts) | {"pixels": counts[1]}
-        for name, *counts in zip(names, hits, true, predicted, strict=True)
-    }
-    undefined = dict.fromkeys(_SEMANTIC_SCORES if confusion.num_classes == 1 else ())
+def compute_scores(confusion: "Confusion", names: Sequence[str] | None = None) -> dict[str, Any]:
+    """What `metrics.json` says of the counts, with None for undefined. `names` begin with "unchanged"."""
+    matrix = confusion.matrix.cpu().numpy()
+    margins = margins_of(matrix)
+    by_class = class_scores(*margins)
     return {
-        **_protocol_scores(hits, true, predicted) | undefined,
-        "from_to": _protocol_scores(*confusion.from_to.tolist()) | undefined,
-        "change": _change_scores(hits, true, predicted),
-        "macro": {score: _mean(row[score] for row in per_class.values()) for score in CLASS_SCORES},
-        "per_class": per_class,
+        **plain(protocol_scores(margins)),
+        "from_to": plain(protocol_scores(confusion.from_to.cpu().numpy())),
+        "change": plain(change_scores(margins)),
+        "macro": plain({score: defined_mean(values) for score, values in by_class.items()}),
+        "per_class": {
+            name: plain({score: values[index] for score, values in by_class.items()})
+            | {"pixels": int(margins[1, index])}
+            for index, name in enumerate(names or map(str, range(len(matrix))))
+        },
         "confusion": matrix.tolist(),
         "unpredicted_pixels": confusion.unpredicted,
     }
 
 
-def _protocol_scores(hits: list[int], true: list[int], predicted: list[int]) -> Scores:
-    """From the diagonal, row sums and column sums of a matrix whose class 0 is "unchanged"."""
-    changed_iou = _change_scores(hits, true, predicted)["IoU"]
-    miou = _mean([_class_scores(hits[0], true[0], predicted[0])["IoU"], changed_iou])
-    kappa = _kappa(*([counts[0] - hits[0], *counts[1:]] for counts in (hits, true, predicted)))
-    sek = None if kappa is None or changed_iou is None else kappa * math.exp(changed_iou - 1)
-    return {
-        "OA": _ratio(sum(hits), sum(true)),
+def margins_of(matrix: np.ndarray) -> np.ndarray:
+    """`matrix` has the true class by row."""
+    return np.stack([matrix.diagonal(), matrix.sum(1), matrix.sum(0)])
+
+
+def protocol_scores(margins: np.ndarray) -> Scores:
+    hits, true, predicted = np.moveaxis(margins.astype(float), -2, 0)
+    changed_iou = change_scores(margins)["IoU"]
+    unchanged_iou = class_scores(hits[..., 0], true[..., 0], predicted[..., 0])["IoU"]
+    miou = defined_mean(np.stack([unchanged_iou, changed_iou], -1))
+    corner = hits * (np.arange(hits.shape[-1]) == 0)
+    kappa = _kappa(hits - corner, true - corner, predicted - corner)
+    sek = kappa * np.exp(changed_iou - 1)
+    scores = {
+        "OA": _ratio(hits.sum(-1), true.sum(-1)),
         "mIoU": miou,
         "Kappa": kappa,
         "SeK": sek,
-        "F_scd": _class_scores(sum(hits[1:]), sum(true[1:]), sum(predicted[1:]))["F1"],
-        "Score": None if sek is None or miou is None else 0.3 * miou + 0.7 * sek,
+        "F_scd": class_scores(*(counts[..., 1:].sum(-1) for counts in (hits, true, predicted)))["F1"],
+        "Score": 0.3 * miou + 0.7 * sek,
     }
+    is_binary = hits.shape[-1] == 2
+    return scores | dict.fromkeys(_SEMANTIC_SCORES if is_binary else (), miou * np.nan)
 
 
-def _change_scores(hits: list[int], true: list[int], predicted: list[int]) -> Scores:
+def change_scores(margins: np.ndarray) -> Scores:
     """Changed against unchanged, whatever the class."""
-    missed = predicted[0] - hits[0]
-    return _class_scores(sum(true[1:]) - missed, sum(true[1:]), sum(predicted[1:]))
+    hits, true, predicted = np.moveaxis(margins.astype(float), -2, 0)
+    changed, missed = true[..., 1:].sum(-1), predicted[..., 0] - hits[..., 0]
+    return class_scores(changed - missed, changed, predicted[..., 1:].sum(-1))
 
 
-def _class_scores(hits: int, true: int, predicted: int) -> Scores:
+def summary_scores(margins: np.ndarray) -> Scores:
+    """The scores that tables of pairs, groups and runs show."""
+    return protocol_scores(margins) | {"change_F1": change_scores(margins)["F1"]}
+
+
+def deciding_score(num_classes: int) -> str:
+    """Which of `summary_scores` chooses the best epoch, and ranks pairs."""
+    return "change_F1" if num_classes == 1 else "F_scd"
+
+
+def class_scores(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> Scores:
     return {
         "IoU": _ratio(hits, true + predicted - hits),
         "precision": _ratio(hits, predicted),
@@ -65,16 +90,19 @@ def _class_scores(hits: int, true: int, predicted: int) -> Scores:
     }
 
 
-def _kappa(hits: list[int], true: list[int], predicted: list[int]) -> float | None:
-    total = sum(true)
-    chance = sum(row * column for row, column in zip(true, predicted, strict=True))
-    return _ratio(total * sum(hits) - chance, total**2 - chance)
+def defined_mean(values: np.ndarray) -> np.ndarray:
+    return _ratio(np.nansum(values, -1), np.isfinite(values).sum(-1))
 
 
-def _ratio(numerator: float, denominator: float) -> float | None:
-    return numerator / denominator if denominator else None
+def plain(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """Single scores as JSON takes them."""
+    return {name: None if np.isnan(value) else float(value) for name, value in scores.items()}
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
-    return _ratio(sum(defined), len(defined))
+def _kappa(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    total, chance = true.sum(-1), (true * predicted).sum(-1)
+    return _ratio(total * hits.sum(-1) - chance, total * total - chance)
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return numerator / np.where(denominator == 0, np.nan, denominator)

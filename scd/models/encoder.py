@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from scd.errors import UserError, first_line, some
+from scd.models.recompute import recomputed
 
 # Transformers take any image size only when asked, and each family has its own word for it.
 _ANY_SIZE_OPTIONS: tuple[dict[str, bool], ...] = (
@@ -46,7 +47,9 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         if self.is_resnet:
-            return self.body(images)[-1]
+            # The layers before 1/8 size do 4% of the work and would hold a quarter of the memory.
+            layers = nn.Sequential(*self.body.children())
+            return layers[-3:](recomputed(layers[:-3], images))
         height, width = images.shape[2:]
         padded = F.pad(images, (0, -width % self.size_multiple, 0, -height % self.size_multiple))
         maps = self.body(resize(padded, self.fixed_size) if self.fixed_size else padded)
@@ -95,7 +98,7 @@ def _create_pretrained(name: str, source: bool | Path, options: dict[str, Any]) 
                 f"Download model.safetensors from https://huggingface.co/timm/{name} on another machine and "
                 "pass model.pretrained=FILE, or train from scratch with model.pretrained=false."
             ) from error
-    source = Path(str(source)).expanduser()
+    source = Path(str(source))
     if not source.is_file():
         raise UserError(f"model.pretrained: {source} is not a file. Give true, false or a file of weights.")
     overlay = {"file": str(source), "custom_load": False}

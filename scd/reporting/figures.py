@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.font_manager import get_font_names
 from matplotlib.patches import Patch
 from rich.color import Color
 from rich.style import Style
@@ -16,17 +14,9 @@ from scd.data.examples import Example
 from scd.files import atomic_write
 from scd.legend import UNKNOWN, Legend
 from scd.reporting.pictures import panels, shrink
+from scd.reporting.plots import plot_style
 from scd.terminal import console, say
 
-# Matplotlib's own font has no Chinese, Japanese or Korean letters.
-_FONTS = (
-    "DejaVu Sans",
-    "Noto Sans CJK JP",
-    "NanumGothic",
-    "Malgun Gothic",
-    "Microsoft YaHei",
-    "Arial Unicode MS",
-)
 _PANEL_INCHES = 1.9
 _LEGEND_COLUMNS = 7
 
@@ -35,8 +25,7 @@ def save_predictions(path: Path, examples: Sequence[Example], legend: Legend) ->
     rows = [panels(example, legend) for example in examples]
     present = np.unique(np.concatenate([np.unique(ids) for one in examples for ids in (*one.truth, *one.predicted)]))
     names = ["unlabelled" if index == UNKNOWN else legend.names[index] for index in present]
-    fonts = [font for font in _FONTS if font in get_font_names()]
-    with matplotlib.rc_context({"text.parse_math": False, "font.family": fonts, "font.size": 9}):
+    with plot_style():
         height = _PANEL_INCHES * len(rows) + 0.5 + 0.25 * len(names) / _LEGEND_COLUMNS
         figure = Figure((_PANEL_INCHES * len(rows[0]) + 0.2, height), layout="constrained")
         grid = figure.subplots(len(rows), len(rows[0]), squeeze=False, subplot_kw={"xticks": [], "yticks": []})

@@ -1,29 +1,87 @@
 """The closing report, the same for a training run and an evaluation."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from scd.data.examples import Example
+import numpy as np
+
+from scd.data.levels import level_names
 from scd.files import write_json
-from scd.legend import Legend
+from scd.inference.results import Results
+from scd.metrics.scores import class_scores, deciding_score, plain, summary_scores
 from scd.reporting.figures import save_predictions
+from scd.reporting.formats import write_csv
+from scd.reporting.pages import write_page
+from scd.reporting.pictures import panels
+from scd.reporting.plots import plot_curves
 from scd.reporting.tables import print_scores
+from scd.runs import COUNTS, METRICS, PAIRS, PICTURE, REPORT
 from scd.terminal import say
 
-METRICS_FILE = "metrics.json"
-PICTURE_FILE = "predictions.png"
-RESULTS_VERSION = 1
+_COMMONEST_CHANGES = 40
 
 
-def report_results(
-    folder: Path, scores: dict[str, Any], context: dict[str, Any], examples: Sequence[Example], legend: Legend
-) -> dict[str, Any]:
-    """Show and save the scores. `context` says what was scored and how. Returns what `metrics.json` holds."""
-    metrics = {"version": RESULTS_VERSION, **context, **scores, "classes": list(legend.names)}
-    write_json(folder / METRICS_FILE, metrics)
-    say(f"\nScores on {context['split']}, {context['pairs']} pairs, in percent", "bold")
-    print_scores(scores)
-    save_predictions(folder / PICTURE_FILE, examples, legend)
-    say(f"Scores:  {folder / METRICS_FILE}\nPicture: {folder / PICTURE_FILE}")
-    return metrics
+def report_results(folder: Path, results: Results) -> None:
+    metrics = results.metrics
+    say(f"\nScores on {metrics['split']}, {metrics['pairs']} pairs, in percent", "bold")
+    print_scores(metrics)
+    results.tally.counts.save(folder / COUNTS)
+    _write_pairs(folder / PAIRS, results)
+    save_predictions(folder / PICTURE, results.tally.examples, results.legend)
+    _write_report(folder, results)
+    write_json(folder / METRICS, metrics)  # Last, since it marks the folder as finished.
+    say(f"Report:  {folder / REPORT}\nScores:  {folder / METRICS}\nPicture: {folder / PICTURE}")
+
+
+def _write_pairs(path: Path, results: Results) -> None:
+    counts = results.tally.counts
+    scores = summary_scores(counts.margins)
+    rows = (
+        [
+            name,
+            *plain({score: values[index] for score, values in scores.items()}).values(),
+            *counts.objects[index].tolist(),
+            *results.levels[index],
+            *(values[index] for values in results.conditions.values()),
+        ]
+        for index, name in enumerate(counts.names.tolist())
+    )
+    write_csv(
+        path, ["name", *scores, "objects", "predicted_objects", "level", "predicted_level", *results.conditions], rows
+    )
+
+
+def _write_report(folder: Path, results: Results) -> None:
+    metrics, legend = results.metrics, results.legend
+    write_page(
+        folder / REPORT,
+        "report",
+        legend,
+        name=folder.resolve().name,
+        metrics=metrics,
+        curves=plot_curves(results.history, metrics["epoch"]) if results.history else None,
+        changes=_changes(results),
+        levels=level_names(metrics["levels"]["limits"]),
+        ranked_by=deciding_score(legend.num_classes),
+        extremes={
+            title: [(score, example.name, panels(example, legend)) for score, example in ranked]
+            for title, ranked in results.tally.extremes.items()
+        },
+    )
+
+
+def _changes(results: Results) -> list[dict[str, Any]]:
+    """The commonest from-to changes, true or predicted, with their scores."""
+    margins = results.tally.confusion.from_to.numpy()[:, 1:]
+    names, scores, sizes = results.legend.names[1:], class_scores(*margins), margins[1:].max(0)
+    return [
+        {
+            "before": names[kind // len(names)],
+            "after": names[kind % len(names)],
+            "true": int(margins[1, kind]),
+            "predicted": int(margins[2, kind]),
+            **plain({score: values[kind] for score, values in scores.items()}),
+        }
+        for kind in np.argsort(-sizes, kind="stable")[:_COMMONEST_CHANGES]
+        if sizes[kind]
+    ]

@@ -5,19 +5,24 @@ from typing import Any
 from scd.metrics.scores import CLASS_SCORES, HEADLINE_SCORES
 from scd.terminal import percent, print_table, say
 
+COSTS = {
+    "parameters_m": "parameters, M",
+    "gflops": "GFLOPs",
+    "latency_ms": "latency, ms",
+    "memory_mb": "peak memory, MB",
+}
+
 
 def print_scores(scores: dict[str, Any]) -> None:
     columns = (*HEADLINE_SCORES, "Score")
     protocols = {"per date": scores, "from-to": scores["from_to"]}
     print_table(
-        ["protocol", *columns],
-        ([name, *(percent(row[c]) for c in columns)] for name, row in protocols.items()),
+        ["protocol", *columns], ([name, *(percent(row[c]) for c in columns)] for name, row in protocols.items())
     )
-    rows = [
-        *scores["per_class"].items(),
-        ("(mean of these)", scores["macro"]),
-        ("(any change)", scores["change"]),
-    ]
+    main = "change_F1" if len(scores["per_class"]) == 2 else "SeK"
+    if interval := scores["intervals"][main]:
+        say(f"  {main}, 95% interval over images: {percent(interval[0])} to {percent(interval[1])}")
+    rows = [*scores["per_class"].items(), ("(mean of these)", scores["macro"]), ("(any change)", scores["change"])]
     print_table(["class", *CLASS_SCORES], ([name, *(percent(row[c]) for c in CLASS_SCORES)] for name, row in rows))
     if scores["unpredicted_pixels"]:
         say(f"{scores['unpredicted_pixels']} labelled pixels were predicted as 255, and count as unchanged.")

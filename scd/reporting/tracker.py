@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,15 +11,15 @@ from typing import Any
 from scd.config import TrackerConfig
 from scd.data.examples import Example
 from scd.errors import UserError, first_line
+from scd.files import write_text
 from scd.legend import UNKNOWN, Legend
-from scd.metrics import HEADLINE_SCORES
+from scd.metrics.scores import HEADLINE_SCORES
 from scd.reporting.pictures import display_image
+from scd.runs import TRACKER
 
 # Otherwise wandb sends crash reports, also when offline. It reads this as it is imported.
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 import wandb
-
-TRACKER_FOLDER = "wandb"
 
 
 def flat_scores(scores: dict[str, Any], prefix: str) -> dict[str, float | None]:
@@ -31,37 +32,53 @@ def flat_scores(scores: dict[str, Any], prefix: str) -> dict[str, float | None]:
 
 
 class Tracker:
-    """With no run, it records nothing."""
+    """Outside `tracking`, it records nothing."""
 
-    def __init__(self, run: Any = None) -> None:
-        self.run = run
+    run: Any = None
+    # An online run that is resumed has its first epochs already.
+    known_epochs = 0
 
     def log_epoch(self, record: dict[str, Any]) -> None:
-        if self.run:
+        if self.run and record["epoch"] > self.known_epochs:
             self.run.log({key: value for key, value in record.items() if value is not None})
 
     def log_results(self, metrics: dict[str, Any], examples: Sequence[Example], legend: Legend) -> None:
         """The chosen checkpoint's scores, confusion matrix and sample masks."""
         if not self.run:
             return
-        scores = flat_scores(metrics, "best") | {
-            "best/split": metrics["split"],
-            "best/epoch": metrics["epoch"],
-        }
+        scores = flat_scores(metrics, "best") | {"best/split": metrics["split"], "best/epoch": metrics["epoch"]}
         self.run.summary.update({key: value for key, value in scores.items() if value is not None})
         self.run.log({"confusion": _confusion_chart(metrics["confusion"], legend), "samples": _masks(examples, legend)})
 
+    def log_table(self, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        if self.run:
+            self.run.log({name: wandb.Table(columns=list(header), data=[list(row) for row in rows])})
+
 
 @contextmanager
-def tracking(settings: TrackerConfig, folder: Path, config: dict[str, Any]) -> Iterator[Tracker]:
+def tracking(tracker: Tracker, settings: TrackerConfig, folder: Path, config: dict[str, Any]) -> Iterator[None]:
+    """One W&B run for the folder, however often its job is cut and resumed."""
     if settings.mode == "disabled":
-        yield Tracker()
+        yield
         return
-    with _staging_in(folder.absolute() / TRACKER_FOLDER), _start(settings, folder, config) as run:
+    # An offline record cannot be appended to, and a killed one ends anywhere. The loop logs every epoch anew.
+    for record in (folder / TRACKER).glob("offline-run-*"):
+        shutil.rmtree(record, ignore_errors=True)
+    with _staging_in(folder.absolute() / TRACKER), _start(settings, folder, config) as run:
         run.define_metric("epoch")
         for curves in ("train/*", "val/*"):
             run.define_metric(curves, step_metric="epoch")
-        yield Tracker(run)
+        tracker.run, tracker.known_epochs = run, run.summary.get("epoch", 0) if run.resumed else 0
+        yield
+
+
+def _run_id(folder: Path) -> str:
+    """Never a WANDB_RUN_ID, which a whole sweep would share."""
+    path = folder / TRACKER / "id"
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        write_text(path, secrets.token_hex(4))
+    return path.read_text()
 
 
 def _start(settings: TrackerConfig, folder: Path, config: dict[str, Any]) -> Any:
@@ -72,13 +89,14 @@ def _start(settings: TrackerConfig, folder: Path, config: dict[str, Any]) -> Any
             entity=settings.entity,
             group=settings.group,
             name=settings.name or folder.resolve().name,
-            id=secrets.token_hex(4),  # Never a WANDB_RUN_ID, which a whole sweep would share.
+            id=_run_id(folder),
+            resume="allow" if settings.mode == "online" else None,
             dir=folder,
             config=config,
             reinit="create_new",
             settings=wandb.Settings(console="off", silent=settings.mode == "offline", save_code=False),
         )
-    except wandb.errors.Error as error:
+    except Exception as error:  # Its service raises errors outside `wandb.errors` too.
         raise UserError(
             f"W&B could not start: {first_line(error)}\n"
             "For tracker.mode=online, run `wandb login` first. Or stay offline, and `wandb sync` later."

@@ -1,5 +1,7 @@
 """The splits that a run trains and reports on, checked and free of leaks."""
 
+from collections.abc import Iterable
+
 from scd.data.dataset import Dataset
 from scd.data.pairs import Pair
 from scd.data.splits import Splits, copies_of
@@ -7,10 +9,14 @@ from scd.errors import UserError, some
 from scd.terminal import say
 
 
-def training_splits(dataset: Dataset) -> tuple[Splits, list[Pair]]:
-    """The splits, and the pairs left out of train because val or test has their pixels."""
+def training_splits(dataset: Dataset, inherited: Iterable[str] = ()) -> tuple[Splits, list[Pair]]:
+    """The splits, and the pairs left out of train because val or test has their pixels.
+
+    Pairs that the starting weights have trained on, `inherited`, cannot be held out any more.
+    """
     dataset.check(dataset.declared_pairs)
     splits = dataset.splits()
+    _leave_out_inherited(dataset, splits, set(inherited))
     for split in ("train", "val"):
         if not splits.get(split):
             raise UserError(f"The dataset has no labelled {split} pairs; its splits are {some(splits)}.")
@@ -26,6 +32,15 @@ def training_splits(dataset: Dataset) -> tuple[Splits, list[Pair]]:
         say(warning, "yellow")
     _check_is_not_land_cover(dataset, splits["train"])
     return splits, left_out
+
+
+def _leave_out_inherited(dataset: Dataset, splits: Splits, inherited: set[str]) -> None:
+    for split in [split for split in splits if split != "train"]:
+        if seen := [pair.name for pair in splits[split] if dataset.facts[pair].fingerprint in inherited]:
+            if len(seen) == len(splits[split]):
+                raise UserError(f"init: the checkpoint was trained on every pair of {split}, so none is held out.")
+            say(f"Left out of {split} {len(seen)} pairs that the checkpoint trained on: {', '.join(seen)}", "yellow")
+            splits[split] = [pair for pair in splits[split] if dataset.facts[pair].fingerprint not in inherited]
 
 
 def _check_is_not_land_cover(dataset: Dataset, pairs: list[Pair]) -> None:

@@ -1,58 +1,97 @@
-"""The training step, and the state that it changes."""
+"""The optimiser's step, and all the state that it changes."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
-from scd.config import OptimConfig
+from scd.config import OptimConfig, TrainConfig
 from scd.data.normalisation import Normalisation
 from scd.data.reader import Sample
+from scd.group import Group
 from scd.losses import SemanticChangeLoss
 from scd.models.matmul import fastest_fp32_matmul
 from scd.runtime import Runtime
 
 
 class Trainer:
+    """`model` is trained. `result` is what is scored and saved: the moving average if there is one."""
+
     def __init__(
         self,
         model: nn.Module,
         normalisation: Normalisation,
-        loss: SemanticChangeLoss,
-        optim: OptimConfig,
-        steps: int,
+        config: TrainConfig,
+        total_steps: int,
         runtime: Runtime,
+        group: Group,
     ) -> None:
+        self.normalisation, self.config, self.runtime, self.group = normalisation, config, runtime, group
+        self.steps, self.total_steps = 0, total_steps
         self.model = runtime.prepare(model)
-        self.normalisation, self.loss, self.runtime = normalisation, loss, runtime
-        self.optimiser = _optimiser(model, optim)
-        self.schedule = torch.optim.lr_scheduler.LambdaLR(
-            self.optimiser, lambda step: (1 - step / steps) ** optim.power
-        )
+        self.replicas = DistributedDataParallel(model, broadcast_buffers=False) if group.size > 1 else None
+        self.result = copy.deepcopy(model).requires_grad_(False) if config.trainer.ema else model
+        self.loss = SemanticChangeLoss(**config.loss.plain(), pool=group.mean)
+        self.optimiser = _optimiser(model, config.optim)
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
 
-    def train_epoch(self, batches: Iterable[Sample[Tensor]]) -> dict[str, float]:
-        """The mean of each term of the loss over the batches, and `loss`, their sum."""
-        self.model.train()
-        steps = [self.step(batch) for batch in batches]
-        # Read from the device once, so that no step waits for the one before.
-        means = {name: torch.stack([terms[name] for terms in steps]).mean().item() for name in steps[0]}
-        return {"loss": sum(means.values()), **means}
+    @property
+    def rate(self) -> float:
+        return self.config.optim.lr * (1 - self.steps / self.total_steps) ** self.config.optim.power
 
-    def step(self, batch: Sample[Tensor]) -> dict[str, Tensor]:
-        terms = self._loss_terms(batch)
-        with fastest_fp32_matmul():
-            self.scaler.scale(torch.stack(list(terms.values())).sum()).backward()
+    def compute_gradients(self, batches: Sequence[Sample[Tensor]]) -> dict[str, float]:
+        """Accumulate over one step's batches. Returns the mean of each term of the loss, over all processes."""
+        self.model.train()
+        # Dropout then depends on the step alone, and a resumed run needs no saved generator.
+        torch.manual_seed(hash((self.config.seed, self.steps, self.group.rank)))
+        total = torch.zeros((), device=self.runtime.device)
+        for batch in batches:
+            with self.replicas.no_sync() if self.replicas and batch is not batches[-1] else nullcontext():
+                terms = self._loss_terms(batch)
+                losses = torch.stack(list(terms.values())) / len(batches)
+                with fastest_fp32_matmul():
+                    self.scaler.scale(losses.sum()).backward()
+            total = total + losses.detach()
+        return dict(zip(terms, self.group.mean(total).tolist(), strict=True))
+
+    def apply_gradients(self) -> None:
+        if self.config.trainer.clip_norm:
+            self.scaler.unscale_(self.optimiser)
+            nn.utils.clip_grad_norm_(self.model.parameters(), self.config.trainer.clip_norm)
+        self.optimiser.param_groups[0]["lr"] = self.rate
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
-        self.schedule.step()
-        return {name: term.detach() for name, term in terms.items()}
+        self.steps += 1
+        if self.config.trainer.ema:
+            # A short memory at first, so that the average soon forgets the starting weights.
+            _move_average(self.result, self.model, min(self.config.trainer.ema, self.steps / (self.steps + 9)))
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but the weights of `result`, which a checkpoint has anyway."""
+        return {
+            "steps": self.steps,
+            "optimiser": self.optimiser.state_dict(),
+            "scaler": self.scaler.state_dict(),
+            "model": None if self.result is self.model else self.model.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any], result: dict[str, Tensor]) -> None:
+        self.steps = state["steps"]
+        self.optimiser.load_state_dict(state["optimiser"])
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        self.result.load_state_dict(result)
+        self.model.load_state_dict(state["model"] or result)
 
     def _loss_terms(self, batch: Sample[Tensor]) -> dict[str, Tensor]:
-        """Apart from `step`, so that the full-size logits are freed before the backward pass."""
+        """A function of its own, so that the full-size logits are freed before the backward pass."""
         with self.runtime.autocast():
-            logits = self.model(*self.normalisation(batch.image1, batch.image2, batch.nodata))
+            logits = (self.replicas or self.model)(*self.normalisation(batch.image1, batch.image2, batch.nodata))
         return self.loss(logits, batch.label1, batch.label2, batch.change)
 
 
@@ -62,9 +101,11 @@ def _optimiser(model: nn.Module, config: OptimConfig) -> torch.optim.Optimizer:
             model.parameters(), config.lr, (config.momentum, 0.999), weight_decay=config.weight_decay
         )
     return torch.optim.SGD(
-        model.parameters(),
-        config.lr,
-        config.momentum,
-        weight_decay=config.weight_decay,
-        nesterov=config.momentum > 0,
+        model.parameters(), config.lr, config.momentum, weight_decay=config.weight_decay, nesterov=config.momentum > 0
     )
+
+
+def _move_average(average: nn.Module, model: nn.Module, decay: float) -> None:
+    """BatchNorm's statistics are averaged with the weights that they belong to."""
+    for old, new in zip(average.state_dict().values(), model.state_dict().values(), strict=True):
+        old.lerp_(new, 1 - decay) if old.is_floating_point() else old.copy_(new)

@@ -1,0 +1,39 @@
+"""A run's config as it was saved, in place of the one that Hydra composed."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from scd.config import FREE_ON_RESUME, TrainConfig
+from scd.errors import UserError, validation_errors
+from scd.runs import CONFIG, flatten, saved_config
+
+
+def resumed_config(asked: TrainConfig, changed: Iterable[str]) -> TrainConfig:
+    """`changed` are the keys of `asked` that the user chose. They must agree with the run's, or be harmless."""
+    assert asked.resume
+    saved, wanted = saved_config(asked.resume), flatten(asked.plain())
+    if "trainer" not in saved:
+        raise UserError(f"resume: {asked.resume} is not a training run.")
+    for key in changed:
+        section, _, name = key.rpartition(".")
+        if FREE_ON_RESUME.fullmatch(key):
+            (saved[section] if section else saved)[name] = wanted[key]
+        elif (own := flatten(saved).get(key)) != wanted[key]:
+            raise UserError(
+                f"resume: the run has {key}={own}, and cannot go on with {wanted[key]}. "
+                "To train on from its weights with other settings, pass init=RUN_DIR/last.pt instead."
+            )
+    with validation_errors(f"{asked.resume}: "):
+        return TrainConfig.model_validate(saved | {"resume": asked.resume, "out": asked.resume})
+
+
+def earlier_run(sweep: Path, config: TrainConfig) -> Path | None:
+    """The folder in which this sweep has already begun this job."""
+
+    def identity(plain: dict[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in flatten(plain).items() if k.startswith("data.") or not FREE_ON_RESUME.fullmatch(k)}
+
+    wanted = identity(config.plain())
+    folders = sorted(path.parent for path in sweep.glob(f"*/{CONFIG}"))
+    return next((folder for folder in folders if identity(saved_config(folder)) == wanted), None)

@@ -1,0 +1,39 @@
+"""What a run folder holds, and finding a run again from its config."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from scd.errors import UserError, first_line
+
+CONFIG = "config.yaml"
+LOG, BEST, LAST = "metrics.jsonl", "best.pt", "last.pt"
+LISTS, TRACKER = "splits", "wandb"
+METRICS, REPORT, PICTURE, PAIRS, COUNTS = "metrics.json", "report.html", "predictions.png", "pairs.csv", "counts.npz"
+RESULTS = (METRICS, REPORT, PICTURE, PAIRS, COUNTS)
+RESULTS_VERSION = 1
+
+
+def saved_config(folder: Path) -> dict[str, Any]:
+    """Read as plain values, so that nothing in it is interpolated or called."""
+    path = folder / CONFIG
+    if not path.is_file():
+        hint = " To go on with a sweep, repeat its command." if (folder / "multirun.yaml").exists() else ""
+        raise UserError(f"{folder} holds no run: it has no {CONFIG}.{hint}")
+    try:
+        config = yaml.load(path.read_bytes(), yaml.CSafeLoader)
+    except yaml.YAMLError as error:
+        raise UserError(f"{path}: not valid YAML: {first_line(error)}") from error
+    if not isinstance(config, dict):
+        raise UserError(f"{path}: not the config of a run.")
+    return config
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """With dotted keys, as on the command line."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,44 @@
+"""Starting a network from a checkpoint that may have other classes or bands."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scd.checkpoint import Checkpoint
+from scd.errors import UserError, some
+from scd.legend import Legend
+from scd.terminal import say
+
+_CLASS_HEADS = "semantic_heads."
+
+
+def load_starting_weights(model: nn.Module, spec: Mapping[str, Any], legend: Legend, source: Checkpoint) -> None:
+    """Classes that the checkpoint has by name keep their outputs. Other classes, and parts it lacks, start anew."""
+    theirs = source.description.model
+    if differing := [key for key in ("encoder", "scaled_attention") if theirs.get(key) != spec.get(key)]:
+        settings = " ".join(f"model.{key}={theirs.get(key)}" for key in differing)
+        raise UserError(f"init: the checkpoint is of another network. To fine-tune it, pass {settings}")
+    rows = {name.casefold(): row for row, name in enumerate(source.description.legend.names)}
+    kept = {0: 0} | {row: rows[name.casefold()] for row, name in enumerate(legend.names) if name.casefold() in rows}
+    weights, state = source.model.state_dict(), model.state_dict()
+    for key in state.keys() & weights.keys():
+        if key.startswith(_CLASS_HEADS):
+            state[key][list(kept)] = weights[key][list(kept.values())]
+        else:
+            state[key].copy_(_for_bands(weights[key], state[key]))
+    new = [name for row, name in enumerate(legend.names) if row not in kept]
+    new += sorted({key.partition(".")[0] for key in state.keys() - weights.keys()})
+    say("Starting from a checkpoint" + (f", except for {some(new, 10)}" if new else ""))
+
+
+def _for_bands(weight: Tensor, target: Tensor) -> Tensor:
+    """A first layer for another number of bands. An image whose bands are all alike gives the same response."""
+    if weight.shape == target.shape:
+        return weight
+    old, new = weight.shape[1], target.shape[1]
+    links = torch.zeros(old, new)
+    for band in range(max(old, new)):
+        links[band % old, band % new] = 1
+    return torch.einsum("oi...,in->on...", weight, links / links.sum(1, keepdim=True))

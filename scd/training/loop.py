@@ -1,0 +1,162 @@
+"""The epochs of a run. `last.pt` is the one record of how far it has come: all else is rebuilt from it."""
+
+import json
+import math
+import time
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from rich.progress import Progress
+
+from scd.checkpoint import Checkpoint
+from scd.errors import Interrupted, UserError, some
+from scd.files import write_text
+from scd.inference.predictor import Predictor
+from scd.inference.scoring import validate
+from scd.metrics.scores import compute_scores, deciding_score
+from scd.reporting.tables import print_epoch
+from scd.reporting.tracker import Tracker, flat_scores
+from scd.runs import BEST, LAST, LOG
+from scd.terminal import progress_bar, say
+from scd.training.setup import Setup
+from scd.training.signals import StopRequest, deferred_stop
+
+_SECONDS_BETWEEN_SAVES = 600
+
+
+@dataclass
+class _EpochSoFar:
+    steps: int = 0
+    seconds: float = 0
+    rate: float = 0
+    loss_sums: dict[str, float] = field(default_factory=dict)
+
+
+class Loop:
+    def __init__(self, setup: Setup, tracker: Tracker) -> None:
+        self.setup, self.tracker = setup, tracker
+        self.trainer, self.group, self.limits = setup.trainer, setup.group, setup.config.trainer
+        self.history: list[dict[str, Any]] = []
+        self.epoch = _EpochSoFar()
+        if (resumed := setup.resumed) and resumed.training and resumed.description.provenance:
+            self.trainer.load_state_dict(resumed.training["trainer"], resumed.model.state_dict())
+            self.history = list(resumed.description.provenance.history)
+            self.epoch = _EpochSoFar(**resumed.training["epoch"])
+            say(f"Resuming after {len(self.history)} epochs and {self.epoch.steps} steps")
+            self.group.on_main(self._write_log)
+        self.clock = self.saved_at = time.perf_counter()
+
+    def run(self) -> None:
+        for epoch in range(1, len(self.history) + 1):
+            self._announce(epoch)
+        with deferred_stop() as stop, progress_bar() as bar:
+            bar.add_task("Training", total=self.trainer.total_steps, completed=self.trainer.steps)
+            while len(self.history) < self.limits.epochs:
+                if reason := self._reason_to_end():
+                    say(f"Stopped after epoch {len(self.history)}: {reason}.")
+                    break
+                self._train_epoch(stop, bar)
+                self._close_epoch(stop)
+            self._stop_if_asked(stop)
+
+    def _train_epoch(self, stop: StopRequest, bar: Progress) -> None:
+        number = len(self.history) + 1
+        self.epoch.rate = self.epoch.rate or self.trainer.rate
+        for pairs, batches in self.setup.batches.steps(number, start=self.epoch.steps):
+            bar.update(
+                bar.task_ids[0], description=f"Epoch {number}/{self.limits.epochs}", completed=self.trainer.steps
+            )
+            losses = self.trainer.compute_gradients(batches)
+            if not math.isfinite(sum(losses.values())):
+                raise UserError(
+                    f"The loss is not finite in epoch {number}, step {self.epoch.steps + 1}, on the batch of "
+                    f"{some((pair.files[0] for pair in pairs), 64)}. Check these pairs for extreme values, or try a "
+                    "lower optim.lr or trainer.clip_norm=1."
+                )
+            self.trainer.apply_gradients()
+            self.epoch.steps += 1
+            self.epoch.loss_sums = {name: self.epoch.loss_sums.get(name, 0) + loss for name, loss in losses.items()}
+            self._stop_if_asked(stop)
+            # The main process's clock decides for all.
+            is_over_budget, is_due = self.group.on_main(self._look_at_clock)
+            if is_over_budget:
+                return
+            if is_due:
+                self.group.on_main(self._save_last)
+
+    def _close_epoch(self, stop: StopRequest) -> None:
+        setup = self.setup
+        self.group.share_buffers(self.trainer.result)
+        predictor = Predictor(self._checkpoint(), self.trainer.runtime)
+        confusion = validate(
+            predictor, setup.dataset, setup.splits["val"], self.limits.workers, self.group, stop.__bool__
+        )
+        self._stop_if_asked(stop)
+        self._look_at_clock()
+        losses = {name: total / self.epoch.steps for name, total in self.epoch.loss_sums.items()}
+        training = {"loss": sum(losses.values()), **losses, "lr": self.epoch.rate}
+        record = {
+            "epoch": len(self.history) + 1,
+            "seconds": self.group.gather(self.epoch.seconds)[0],
+            **{f"train/{name}": value for name, value in training.items()},
+            **flat_scores(compute_scores(confusion, setup.dataset.legend.names), "val"),
+        }
+        self.history.append(record)
+        self.epoch = _EpochSoFar()
+        self.group.on_main(self._save_epoch)
+        self._announce(len(self.history))
+
+    def _stop_if_asked(self, stop: StopRequest) -> None:
+        if number := max(self.group.gather(stop.number)):
+            self._look_at_clock()
+            self.group.on_main(self._save_last)
+            raise Interrupted(number, self.setup.folder)
+
+    def _reason_to_end(self) -> str | None:
+        patience = self.limits.patience
+        if patience and self.history and len(self.history) - self._best_epoch(len(self.history)) >= patience:
+            return f"no better validation score in {patience} epochs (trainer.patience)"
+        return "the time is up (trainer.max_minutes)" if self._is_over_budget(0) else None
+
+    def _is_over_budget(self, more_seconds: float) -> bool:
+        budget = self.limits.max_minutes
+        return budget is not None and sum(record["seconds"] for record in self.history) + more_seconds >= 60 * budget
+
+    def _look_at_clock(self) -> tuple[bool, bool]:
+        """Add the time since the last look to the epoch. Is the budget spent, and is a save due?"""
+        now = time.perf_counter()
+        self.epoch.seconds += now - self.clock
+        self.clock = now
+        return self._is_over_budget(self.epoch.seconds), now - self.saved_at > _SECONDS_BETWEEN_SAVES
+
+    def _best_epoch(self, until: int) -> int:
+        """The first of the best. An undefined score loses to any other."""
+        key = f"val/{deciding_score(self.setup.dataset.legend.num_classes)}"
+        return max(self.history[:until], key=lambda record: -1 if record[key] is None else record[key])["epoch"]
+
+    def _announce(self, epoch: int) -> None:
+        self.tracker.log_epoch(self.history[epoch - 1])
+        print_epoch(self.history[epoch - 1], is_best=self._best_epoch(epoch) == epoch)
+
+    def _checkpoint(self, training: dict[str, Any] | None = None) -> Checkpoint:
+        description = self.setup.description
+        provenance = description.provenance and replace(description.provenance, history=self.history)
+        return Checkpoint(replace(description, provenance=provenance), self.trainer.result, training)
+
+    def _save_epoch(self) -> None:
+        # `best.pt` first: cut between the two, a run repeats this epoch rather than lose its best.
+        if self._best_epoch(len(self.history)) == len(self.history):
+            self._checkpoint().save(self.setup.folder / BEST)
+        self._save_last()
+        self._write_log()
+
+    def _save_last(self) -> None:
+        self._checkpoint({"trainer": self.trainer.state_dict(), "epoch": asdict(self.epoch)}).save(
+            self.setup.folder / LAST
+        )
+        self.saved_at = time.perf_counter()
+
+    def _write_log(self) -> None:
+        write_text(
+            self.setup.folder / LOG, "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in self.history)
+        )

@@ -1,0 +1,120 @@
+"""All that a run needs before its first step. Every mistake in its input shows here."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from scd.checkpoint import Checkpoint, Description, Provenance, load_checkpoint
+from scd.config import TrainConfig
+from scd.data.augment import Augmenter
+from scd.data.conditions import Conditions, read_conditions
+from scd.data.dataset import Dataset
+from scd.data.loader import TrainingBatches
+from scd.data.normalisation import Normalisation
+from scd.data.pairs import Pair
+from scd.data.sampling import sampling_weights
+from scd.data.splits import Splits
+from scd.data.synthetic import with_synthetic_pairs
+from scd.errors import UserError
+from scd.group import Group
+from scd.models import build_model
+from scd.runs import LAST
+from scd.runtime import Runtime
+from scd.training.finetune import load_starting_weights
+from scd.training.splits import training_splits
+from scd.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Setup:
+    """`resumed` is the run's `last.pt`, if it has one. `description` is of the network before any epoch."""
+
+    config: TrainConfig
+    folder: Path
+    group: Group
+    dataset: Dataset
+    splits: Splits
+    left_out: list[Pair]
+    conditions: Conditions
+    batches: TrainingBatches
+    trainer: Trainer
+    description: Description
+    resumed: Checkpoint | None
+
+
+def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) -> Setup:
+    if config.trainer.batch_size < group.size:
+        raise UserError(f"trainer.batch_size is shared among the {group.size} processes, and must be at least that.")
+    resumed = load_checkpoint(folder / LAST) if group.on_main((folder / LAST).exists) else None
+    source = load_checkpoint(config.init) if config.init and not resumed else None
+    inherited = _inherited_pairs(resumed, source)
+
+    dataset = Dataset(group.on_main(lambda: with_synthetic_pairs(config.data, folder)))
+    conditions = read_conditions(config.conditions, dataset.pairs)
+    group.on_main(lambda: dataset.check(dataset.declared_pairs))  # First, so that the others find it cached.
+    splits, left_out = training_splits(dataset, inherited)
+    description = _describe(config, dataset, splits, inherited, runtime)
+    if resumed:
+        _check_same_data(resumed.description, description)
+
+    batches = TrainingBatches(
+        splits["train"],
+        dataset.reader,
+        Augmenter(config.augment),
+        sampling_weights([dataset.facts[pair] for pair in splits["train"]], config.data.sampling),
+        config.trainer,
+        config.seed,
+        runtime.device,
+        group,
+    )
+    model = _starting_model(config, description, source, needs_pretrained=not (resumed or source))
+    total_steps = config.trainer.epochs * batches.steps_per_epoch
+    trainer = Trainer(model, description.normalisation, config, total_steps, runtime, group)
+    return Setup(config, folder, group, dataset, splits, left_out, conditions, batches, trainer, description, resumed)
+
+
+def _inherited_pairs(resumed: Checkpoint | None, source: Checkpoint | None) -> list[str]:
+    if resumed and resumed.description.provenance:
+        return resumed.description.provenance.inherited
+    return sorted(source.description.provenance.trained_on) if source and source.description.provenance else []
+
+
+def _describe(
+    config: TrainConfig, dataset: Dataset, splits: Splits, inherited: list[str], runtime: Runtime
+) -> Description:
+    facts = [dataset.facts[pair] for pair in splits["train"]]
+    provenance = Provenance(
+        {split: {pair.key: dataset.facts[pair].fingerprint for pair in pairs} for split, pairs in splits.items()},
+        drawn=dataset.draws_splits or bool(config.data.lists),
+        inherited=inherited,
+        device=runtime.device.type,
+        precision=config.trainer.precision,
+        seed=config.seed,
+        settings=config.settings([one.fingerprint for one in facts]),
+        history=[],
+    )
+    spec = {key: value for key, value in config.model.items() if key != "pretrained"}
+    normalisation = Normalisation.measure(facts)
+    return Description(spec, dataset.legend, normalisation, facts[0].formats, dataset.config.reading, provenance)
+
+
+def _check_same_data(then: Description, now: Description) -> None:
+    splits = [one.provenance and one.provenance.splits for one in (then, now)]
+    if splits[0] != splits[1] or then.legend != now.legend:
+        raise UserError(
+            "The dataset's pairs, splits or classes have changed since this run began, so it cannot go on as it "
+            f"would have. Restore them, or start a new run from its weights with init=RUN_DIR/{LAST}."
+        )
+
+
+def _starting_model(
+    config: TrainConfig, description: Description, source: Checkpoint | None, needs_pretrained: bool
+) -> nn.Module:
+    torch.manual_seed(config.seed)
+    spec = config.model if needs_pretrained else description.model
+    model = build_model(spec, description.legend.num_classes, description.normalisation.bands)
+    if source:
+        load_starting_weights(model, spec, description.legend, source)
+    return model
