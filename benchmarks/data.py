@@ -65,7 +65,7 @@ def audit(bench: Bench) -> None:
             ids = file.read(1)
         _save(path, SECOND.palette[ids])
     for count in (3000, 30_000):
-        root = _link(originals, bench.scratch / str(count), count)
+        root = link_pairs(originals, bench.scratch / str(count), count)
         pairs = open_dataset(root).pairs
         start = time.perf_counter()
         with ThreadPool(usable_cores()) as pool:
@@ -133,7 +133,7 @@ def _save(path: Path, pixels: np.ndarray) -> None:
         file.write(bands)
 
 
-def _link(originals: Path, root: Path, count: int) -> Path:
+def link_pairs(originals: Path, root: Path, count: int) -> Path:
     for number in range(count):
         split, original = ("val", 20 + number % 4) if number % 5 == 0 else ("train", number % 20)
         for folder in FOLDERS:

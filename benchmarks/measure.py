@@ -34,7 +34,7 @@ _REPORT_PEAK = (
 class Bench:
     scratch: Path
     source: Path | None
-    run: Path | None
+    dataset: Path | None
 
     @cached_property
     def pairs(self) -> list[list[np.ndarray]]:

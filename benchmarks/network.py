@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import yaml
 
 import scd
 from benchmarks import baseline
@@ -74,26 +73,6 @@ def _time_inference(weights: Path, images: list[np.ndarray], precision: str | No
     return median_seconds(
         lambda: baseline.predict(network, *(baseline.normalise(images[date], date)[None] for date in (0, 1))), repeats
     )
-
-
-def fidelity(bench: Bench) -> None:
-    run = bench.run or bench.scratch / "run"
-    if bench.run is None:
-        run_module(["scd", "train", "experiment=demo", "trainer.epochs=3", f"out={run}"])
-    root = yaml.safe_load((run / "config.yaml").read_text())["data"]["root"] or run / "synthetic"
-    for precision in _PRECISIONS:
-        out = bench.scratch / precision
-        run_module(
-            [
-                "scd",
-                "evaluate",
-                f"checkpoint={run}/best.pt",
-                f"data.root={root}",
-                f"precision={precision}",
-                f"out={out}",
-            ]
-        )
-        print(f"  SeK in {precision}: {100 * json.loads((out / 'metrics.json').read_text())['SeK']:.3f}")
 
 
 def epoch(bench: Bench) -> None:
