@@ -1,5 +1,6 @@
 """What a run folder holds, and finding a run again from its config."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -37,3 +38,8 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in config.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat
+
+
+def as_text(value: Any) -> str:
+    """A setting as it would be typed."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

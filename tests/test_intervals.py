@@ -50,7 +50,9 @@ def test_a_runs_interval_covers(pairs):
     found = np.array(
         [score_intervals(simulate(random, pairs, 1, [1.5], 0, 0.3)[:, 0, 0])["SeK"] for _ in range(TRIALS)]
     )
-    assert 0.91 <= np.mean((found[:, 0] <= truth) & (truth <= found[:, 1])) <= 0.98
+    coverage = np.mean((found[:, 0] <= truth) & (truth <= found[:, 1]))
+    print(f"coverage {coverage:.3f}")
+    assert 0.91 <= coverage <= 0.98
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_each_job_is_one_whole_run(sweep):
         log, metrics = wandb_log(job), read_json(job / "metrics.json")
         run, config, summary = log.run, log.config, log.summary
         switches = config["model"]["cross_attention"], config["loss"]["consistency"]
-        assert run.display_name.lower() == "model.cross_attention={},loss.consistency={}".format(*switches).lower()
+        assert run.display_name == "model.cross_attention={},loss.consistency={}".format(*switches).lower()
         assert run.run_group == "study"
 
         *epochs, closing = log.history

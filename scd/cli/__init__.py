@@ -1,6 +1,7 @@
 """The command line. This package alone imports Hydra."""
 
 import argparse
+import io
 import shlex
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1] or ["--help"]).command
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     from scd.cli.launch import launch
     from scd.terminal import IS_MAIN_PROCESS, say

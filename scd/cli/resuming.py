@@ -6,7 +6,7 @@ from typing import Any
 
 from scd.config import FREE_ON_RESUME, TrainConfig
 from scd.errors import UserError, validation_errors
-from scd.runs import CONFIG, flatten, saved_config
+from scd.runs import CONFIG, as_text, flatten, saved_config
 
 
 def resumed_config(asked: TrainConfig, changed: Iterable[str]) -> TrainConfig:
@@ -21,7 +21,7 @@ def resumed_config(asked: TrainConfig, changed: Iterable[str]) -> TrainConfig:
             (saved[section] if section else saved)[name] = wanted[key]
         elif (own := flatten(saved).get(key)) != wanted[key]:
             raise UserError(
-                f"resume: the run has {key}={own}, and cannot go on with {wanted[key]}. "
+                f"resume: the run has {key}={as_text(own)}, and cannot go on with {as_text(wanted[key])}. "
                 "To train on from its weights with other settings, pass init=RUN_DIR/last.pt instead."
             )
     with validation_errors(f"{asked.resume}: "):

@@ -20,6 +20,7 @@ from scd.cli.quoting import quoted
 from scd.cli.resuming import earlier_run
 from scd.errors import UserError
 from scd.files import dated_folder, free_name
+from scd.runs import as_text
 from scd.terminal import IS_MAIN_PROCESS, PROCESSES, say
 
 _LONGEST_FOLDER_NAME = 120
@@ -92,7 +93,7 @@ class Sweep:
         """A failure is shown at once. Hydra goes on with the next job, and raises it again when all have run."""
         settings: Any = HydraConfig.get()
         own = {
-            override.key_or_group: override.get_value_element_as_str().strip("'")
+            override.key_or_group: as_text(override.value())
             for override in _parse(settings.overrides.task)
             if override.key_or_group in self.swept
         }

@@ -1,6 +1,5 @@
 """Grouping runs that differ only in their seed, and setting each group against a baseline."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from scd.comparison.runs import Run
 from scd.errors import UserError, some
 from scd.metrics.intervals import Replicates, difference_interval, resampled_scores
 from scd.metrics.scores import plain, summary_scores
+from scd.runs import as_text
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Variant:
 
 
 def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
-    settings = [{key: _text(value) for key, value in run.metrics["settings"].items()} for run in runs]
+    settings = [{key: as_text(value) for key, value in run.metrics["settings"].items()} for run in runs]
     keys = dict.fromkeys(key for own in settings for key in own)
     differing = [key for key in keys if len({own.get(key) for own in settings}) > 1]
     variants: dict[str, Variant] = {}
@@ -100,7 +100,3 @@ def _against(variant: Replicates, baseline: Replicates, pairs: int) -> dict[str,
 
 def _spread(values: np.ndarray) -> float:
     return float(values.std(ddof=1)) if len(values) > 1 else np.nan
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
