@@ -10,7 +10,7 @@ import torch
 from pydantic import JsonValue, TypeAdapter
 from torch import Tensor, nn
 
-from scd.config import Precision, Reading
+from scd.config import Order, Precision, Reading
 from scd.data.normalisation import SECOND_NORMALISATION, Normalisation
 from scd.errors import UserError, first_line, validation_errors
 from scd.files import atomic_write
@@ -27,13 +27,17 @@ class Provenance:
     """What a network was trained on, and how.
 
     `splits` has each pair's fingerprint, by split and key. `drawn` says that the dataset's own folders and lists
-    would not give these splits again. `inherited` has the fingerprints that a fine-tuned network's ancestors
-    trained on. `history` has a record for each finished epoch.
+    would not give these splits again. `checksum` covers their labels too, which were read in `order`. `inherited`
+    has the fingerprints that a fine-tuned network's ancestors trained on, and `windows` every size at which
+    fingerprints were taken. `history` has a record for each finished epoch.
     """
 
     splits: dict[str, dict[str, str]]
     drawn: bool
+    checksum: str
+    order: Order | None
     inherited: list[str]
+    windows: list[int | None]
     device: str
     precision: Precision
     seed: int

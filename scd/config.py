@@ -2,8 +2,6 @@
 
 import os
 import re
-import zlib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,8 +17,6 @@ from pydantic import (
     PositiveInt,
 )
 
-from scd.runs import flatten
-
 SPLITS = ("train", "val", "test")
 MAX_WINDOW = 2048
 MAX_CLASSES = 250
@@ -29,7 +25,6 @@ MAX_CLASSES = 250
 FREE_ON_RESUME = re.compile(
     r"out|resume|conditions|preview|compare|tracker\..*|trainer\.(device|workers)|data\.(root|classes|im.|label.|.*_list)"
 )
-_NOT_A_SETTING = re.compile(rf"{FREE_ON_RESUME.pattern}|seed|data\.(val_fraction|ratios|place|levels|split_seed)")
 
 
 def _expand_home(path: Path) -> Path:
@@ -84,7 +79,8 @@ class Reading(Section):
     order: Order | None = None
     codes: list[int] | None = None
     bands: Annotated[list[PositiveInt], Field(min_length=1)] | None = None
-    nodata: float | None = None
+    # NaN is no-data in any case.
+    nodata: Annotated[float | None, BeforeValidator(lambda value: None if value != value else value)] = None
     window: Annotated[int, Field(ge=32, le=MAX_WINDOW)] | None = None
     exclude: Pattern | None = None
 
@@ -187,18 +183,6 @@ class TrainConfig(DataJob):
     conditions: UserPath | None
     preview: bool
     compare: bool
-
-    def settings(self, training_pairs: Iterable[str]) -> dict[str, Any]:
-        """What can make one run's scores differ from another's, apart from the seed.
-
-        Checkpoints carry these, so they hold no whole path. The pairs' fingerprints stand for the dataset.
-        """
-        settings = {key: value for key, value in flatten(self.plain()).items() if not _NOT_A_SETTING.fullmatch(key)}
-        for key in ("init", "model.pretrained"):
-            if isinstance(settings.get(key), str):
-                settings[key] = "/".join(Path(settings[key]).parts[-2:])
-        pairs = sorted(training_pairs)
-        return settings | {"training_pairs": f"{len(pairs)}-{zlib.crc32(''.join(pairs).encode()):08x}"}
 
 
 class EvaluateConfig(DataJob):

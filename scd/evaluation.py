@@ -67,7 +67,10 @@ def _open_as_trained(asked: DataConfig, description: Description) -> Dataset:
     if taken:
         say("As in training: " + " ".join(f"data.{key}={value}" for key, value in taken.items()))
     has_its_classes = description.provenance and data.layout == description.reading.layout
-    return Dataset(data, description.legend if has_its_classes else None)
+    trained = description.provenance
+    keys = [key for keys in trained.splits.values() for key in keys] if trained else []
+    orders = {key.rpartition("/")[2]: trained.order for key in keys if trained and trained.order}
+    return Dataset(data, description.legend if has_its_classes else None, orders)
 
 
 def _check_classes(description: Description, dataset: Dataset) -> None:

@@ -14,7 +14,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from scd.errors import UserError, some
-from scd.runs import CONFIG
+from scd.runs import CONFIG, LAST, METRICS
 
 _LOCK = ".lock"
 
@@ -82,6 +82,10 @@ def output_folder(
     try:
         with _locked(folder):
             if taken := [path.name for path in paths if path.exists()]:
+                if LAST in taken and METRICS not in taken:
+                    raise UserError(
+                        f"{folder} already holds a run that was cut. Go on with resume=, or choose another out=."
+                    )
                 raise UserError(
                     f"{folder} already holds {some(taken)}. Nothing is overwritten: choose another out=DIR."
                 )

@@ -60,6 +60,22 @@ def test_training_pairs_never_pass_as_held_out(trained, tmp_path, capsys):
     assert "trained on: renamed" in capsys.readouterr().out
 
 
+def test_training_pixels_are_known_under_other_windows(tmp_path):
+    root = write_second(tmp_path / "data", range(3), size=128)
+    scd.train(f"data.root={root}", "data.window=64", *TINY, f"out={tmp_path / 'run'}")
+    trained = (tmp_path / "run/splits/train.txt").read_text().split()
+    assert evaluate(tmp_path / "run", root, "data.window=32", "split=all")["trained_on"] == 4 * len(trained)
+    assert evaluate(tmp_path / "run", root, "data.window=32")["pairs"] == 4 * (12 - len(trained))
+    assert evaluate(tmp_path / "run", root, "data.window=128", "split=all")["trained_on"] == 3
+
+
+def test_drawn_splits_outlive_a_deleted_pair(trained, tmp_path):
+    data, run = trained
+    name = (run / "splits/train.txt").read_text().split()[0]
+    root = shutil.copytree(data, tmp_path / "data", ignore=shutil.ignore_patterns(f"{name}.png"))
+    assert evaluate(run, root, "split=val")["confusion"] == read_json(run / "metrics.json")["confusion"]
+
+
 def test_another_dataset_with_the_same_names_is_scored_whole(trained, tmp_path):
     for number in range(20):
         write_pair(tmp_path, f"{number:05d}.png", pair(100 + number))

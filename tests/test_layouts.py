@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from rasterio.transform import from_origin
 
+import scd
 from scd import load_checkpoint
 from scd.data.layouts import LANDSAT_SCD
 from scd.legend import SECOND
@@ -89,6 +90,40 @@ def test_class_shares_tell_the_order_and_it_can_be_overridden(tmp_path, codes, o
     output = capsys.readouterr().out
     assert f"order {order}" in output and f"data.order={other}" in output
     assert open_dataset(tmp_path, f"data.order={other}").order == other
+
+
+def test_a_checkpoint_knows_the_order_of_its_own_pairs(tmp_path):
+    like_second = [0] * 100 + [1] + [2] * 36 + [3] * 25 + [4] * 8 + [5] * 30
+    for seed in range(12):
+        split, ids = ("train", blocks(seed, like_second)) if seed else ("val", blocks(seed, [0, 2, 4]))
+        write_pair(tmp_path / split, f"{seed}.png", [*pair(seed)[:2], ids, ids], save_label=save_order_b)
+    trained = scd.train(f"data.root={tmp_path}", *TINY, f"out={tmp_path / 'run'}")
+    again = scd.evaluate(f"data.root={tmp_path / 'val'}", f"checkpoint={tmp_path / 'run/best.pt'}")
+    assert trained["per_class"]["tree"]["pixels"] and again["confusion"] == trained["confusion"]
+
+
+def test_pairs_at_the_root_and_behind_links_are_found(tmp_path):
+    write_second(tmp_path / "data", range(3))
+    write_second(tmp_path / "data/test", [7])
+    for folder in write_second(tmp_path / "elsewhere", [3, 4]).iterdir():
+        (tmp_path / "data" / folder.name / "city").symlink_to(folder)
+    assert {split: len(pairs) for split, pairs in open_dataset(tmp_path / "data").declared.items()} == {
+        "train": 5,
+        "test": 1,
+    }
+
+
+def test_a_mask_under_a_viewers_palette(tmp_path):
+    change = blocks(0, [0, 1])
+    write_pair(
+        tmp_path,
+        "1.png",
+        [*pair(0)[:2], change],
+        ["A", "B", "label"],
+        lambda path, ids: save(path, ids, [(0, 0, 0), (128, 0, 0)]),
+    )
+    dataset = open_dataset(tmp_path, "data=levir_cd")
+    np.testing.assert_array_equal(dataset.reader(dataset.pairs[0]).change, change)
 
 
 def test_landsat_download(tmp_path):

@@ -88,6 +88,14 @@ def test_lists_as_people_save_them(tmp_path, text, encoding):
     assert names(open_dataset(tmp_path).splits()) == {"train": ["00000", "00002", "00004"], "val": ["00001", "00003"]}
 
 
+def test_a_users_list_leaves_the_datasets_test_split_alone(tmp_path):
+    write_second(tmp_path / "train", range(5))
+    (tmp_path / "test.txt").write_text("00004")
+    (tmp_path / "mine.txt").write_text("00000")
+    splits = open_dataset(tmp_path, f"data.val_list={tmp_path / 'mine.txt'}").splits()
+    assert [[int(one.name) for one in pairs] for pairs in splits.values()] == [[1, 2, 3], [0], [4]]
+
+
 def test_faults_in_lists_come_with_those_in_files(tmp_path):
     write_second(tmp_path, range(4))
     (tmp_path / "train.txt").write_text("00000\n00001\nghost.png\n")

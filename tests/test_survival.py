@@ -131,12 +131,13 @@ def test_a_signal_saves_within_the_epoch(undisturbed, tmp_path, monkeypatch, num
     assert_same_run(tmp_path, expected)
 
 
-def test_ctrl_c_spares_the_loaders_workers(undisturbed, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_to_every_process_spares_the_loaders_workers(undisturbed, tmp_path, number):
     process = start(*undisturbed[0], "trainer.workers=1", "trainer.epochs=500", f"out={tmp_path}")
     wait_for(tmp_path / "metrics.jsonl", process)
-    os.killpg(process.pid, signal.SIGINT)
+    os.killpg(process.pid, number)
     output = process.communicate()[0]
-    assert process.returncode == 130 and "Saved" in output and "Traceback" not in output
+    assert process.returncode == 128 + number and "Saved" in output and "Traceback" not in output
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(undisturbed, tmp_path, monkeypatch):
@@ -164,7 +165,7 @@ def test_resume_refuses_other_settings_and_other_data(undisturbed, tmp_path):
     cli("train", f"resume={run}", *SETTINGS, f"data.root={moved}")
     assert_same_run(run, undisturbed[1])
     (run / "metrics.json").unlink()
-    write_second(moved / "train", [50])
+    shutil.copy(moved / "train/label1/00001.png", moved / "train/label1/00002.png")
     assert "have changed" in failure("train", f"resume={run}", f"data.root={moved}")
 
 

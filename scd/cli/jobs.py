@@ -79,5 +79,7 @@ def hydra_errors(command: str) -> Iterator[None]:
             )
             hint = f"Did you mean {close[0]}?" if close else f"See `scd {command} --help`."
             raise UserError(f"`scd {command}` has no key {unknown[1]}. {hint}") from error
-        hint = " To sweep over several values, add -m." if "Ambiguous value" in str(error) else ""
+        hint = (
+            " Write a list as [1,2,3], or add -m to sweep over the values." if "Ambiguous value" in str(error) else ""
+        )
         raise UserError(first_line(error) + hint) from error

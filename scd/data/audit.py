@@ -8,9 +8,10 @@ import numpy as np
 
 from scd.data.dataset import Dataset
 from scd.data.facts import PairFacts
+from scd.data.leaks import copies_of
 from scd.data.levels import level_limits, levels_of
 from scd.data.pairs import Pair
-from scd.data.splits import Splits, copies_of
+from scd.data.splits import Splits
 from scd.legend import UNKNOWN
 
 AUDIT_VERSION = 1

@@ -1,9 +1,9 @@
 """A dataset on disk: its legend, pairs and splits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from scd.config import SPLITS, DataConfig
+from scd.config import SPLITS, DataConfig, Order
 from scd.data.facts import PairFacts
 from scd.data.layouts import LAYOUTS, find_pairs
 from scd.data.lists import apply_lists, find_lists
@@ -20,10 +20,11 @@ from scd.terminal import say
 class Dataset:
     """Opening one lists its files and looks at a few. `check` reads the pairs that a job needs.
 
-    `legend` serves if the dataset has no classes.yaml, in place of its preset's.
+    `legend` serves if the dataset has no classes.yaml, in place of its preset's. `orders` gives, by name, the class
+    order in which pairs were read before, and serves if their files do not tell.
     """
 
-    def __init__(self, config: DataConfig, legend: Legend | None = None) -> None:
+    def __init__(self, config: DataConfig, legend: Legend | None = None, orders: Mapping[str, Order] = {}) -> None:
         self.config = config = config.model_copy(update={"layout": config.layout or "second"})
         self.notes: list[str] = []
         self.faults: list[str] = []
@@ -35,9 +36,10 @@ class Dataset:
         is_own_scene = config.layout == "land_cover" and len(self.pairs) == 1
         if window := config.window or choose_window(self.pairs, is_own_scene):
             self.pairs = cut_into_windows(self.pairs, window)
-        if any(pair.window for pair in self.pairs):
+        self.window = window if any(pair.window for pair in self.pairs) else None
+        if self.window:
             self.notes.append(f"Scenes are read as {len(self.pairs)} windows of {window} px (data.window).")
-        self.reader, self.order = fit_reader(self.pairs, config, self.legend, self.notes)
+        self.reader, self.order = fit_reader(self.pairs, config, self.legend, orders, self.notes)
         self.declared = self._declared_splits()
         for note in self.notes:
             say(note)
@@ -135,26 +137,22 @@ class Dataset:
         return preset
 
     def _declared_splits(self) -> Splits:
-        """Lists come before folders. With neither, everything is train."""
+        """The user's lists come first, then the dataset's, then its folders. With none, everything is train."""
         config = self.config
-        lists = config.lists
-        has_split_folders = bool(self.pairs[0].folder)
-        if not lists and config.root and not self._redraws:
-            lists = find_lists(config.root)
-            # Some downloads come with another layout's lists for folders that they already have.
-            if has_split_folders and lists.keys() <= {pair.folder for pair in self.pairs}:
-                lists = {}
-        splits = apply_lists(lists, self.pairs, config.exclude, self.faults)
-        listed = {pair for pairs in splits.values() for pair in pairs}
-        unused = 0
+        own = find_lists(config.root, but=config.lists) if config.root and not self._redraws else {}
+        assigned: dict[Pair, str] = {}
+        for lists in (own, config.lists):
+            for split, pairs in apply_lists(lists, self.pairs, config.exclude, self.faults).items():
+                assigned |= dict.fromkeys(pairs, split)
+        lists = own | config.lists
+        splits: Splits = {split: [] for split in SPLITS}
         for pair in self.pairs:
-            if pair not in listed:
-                split = pair.folder or "train"
-                if split in lists:
-                    unused += 1
-                else:
-                    splits.setdefault(split, []).append(pair)
+            if pair in assigned or (pair.folder or "train") not in lists:
+                splits[assigned.get(pair, pair.folder or "train")].append(pair)
         if lists:
-            rest = f"; {unused} pairs are in none" if unused else ""
-            self.notes.append(f"Splits follow the lists {some(lists.values())}{rest}.")
-        return {split: splits[split] for split in SPLITS if split in splits}
+            unused = len(self.pairs) - sum(map(len, splits.values()))
+            self.notes.append(
+                f"Splits follow the lists {some(lists.values())}"
+                + (f"; {unused} pairs are in none." if unused else ".")
+            )
+        return {split: pairs for split, pairs in splits.items() if pairs}

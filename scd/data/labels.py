@@ -41,11 +41,13 @@ class LabelDecoder:
                 evidence += [form for form in (True, False) if self._is_evidently(raster, by_value=form)]
         by_value = 2 * sum(evidence) > len(evidence) if evidence else not could_be_colour
         # One palette throughout, mostly of colours foreign to the legend, is only a way to view indices.
+        # In a mask, where no class can be mistaken for another, one foreign colour is enough.
+        is_mask = max(set(self.values.values()) - {UNKNOWN}) == 1
         palette_by_value = (
             bool(palettes)
             and all(palette == palettes[0] for palette in palettes)
             and used <= self.values.keys()
-            and 2 * sum(palettes[0].get(index, ())[:3] in self.colours for index in used) < len(used)
+            and 2 * sum(palettes[0].get(index, ())[:3] in self.colours for index in used) < len(used) + is_mask
         )
         return replace(self, by_value=by_value, palette_by_value=palette_by_value)
 

@@ -97,8 +97,11 @@ def find_pairs(config: DataConfig, layout: Layout, notes: list[str], faults: lis
         if (folder := find_folder(root, name))
     }
     if _first_present(root, layout.images):
-        # Split folders beside the download are usually copies made from it, and define the splits.
         parents = {split: folder for split, folder in parents.items() if _first_present(folder, layout.images)}
+        if "train" in parents:  # Split folders beside a download are copies made from it.
+            notes.append(f"The split folders are read, and the pairs at the root of {root} are not.")
+        elif parents:
+            parents = {"": root} | parents
     pairs = [
         pair
         for split, parent in (parents or {"": root}).items()

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
 from scd.config import SPLITS
@@ -11,7 +11,7 @@ from scd.data.pairs import Pair, find_folder
 from scd.data.rasters import EXTENSIONS
 from scd.errors import UserError, some
 from scd.files import write_text
-from scd.runs import LISTS
+from scd.runs import CONFIG, LISTS
 
 _LIST_NAME = re.compile(r"(train|val|test)(?:id|idation)?(?:_list|_set)?\.(?:txt|csv)", re.IGNORECASE)
 HEADERS = {
@@ -30,18 +30,18 @@ HEADERS = {
 }
 
 
-def find_lists(root: Path) -> dict[str, Path]:
-    """The lists that come with a dataset, at its root or in a folder for them."""
-    folders = [root, *(folder for name in ("list", "lists", LISTS) if (folder := find_folder(root, name)))]
+def find_lists(root: Path, but: Container[str]) -> dict[str, Path]:
+    """The lists that come with a dataset, at its root or in a folder for them, `but` those of some splits."""
+    # Where a job of ours has written into the root, the lists in its folder are a result and not a source.
+    names = ("list", "lists") if (root / CONFIG).exists() else ("list", "lists", LISTS)
+    folders = [root, *(folder for name in names if (folder := find_folder(root, name)))]
     found: dict[str, Path] = {}
     for path in sorted(path for folder in folders for path in folder.iterdir()):
-        if match := _LIST_NAME.fullmatch(path.name):
-            split = match[1].lower()
-            if found.setdefault(split, path) != path:
-                raise UserError(
-                    f"{found[split]} and {path} both list the {split} split. Choose with data.{split}_list=FILE, "
-                    "and name the other splits' lists in the same way."
-                )
+        match = _LIST_NAME.fullmatch(path.name)
+        if match and (split := match[1].lower()) not in but and found.setdefault(split, path) != path:
+            raise UserError(
+                f"{found[split]} and {path} both list the {split} split. Choose with data.{split}_list=FILE"
+            )
     return found
 
 

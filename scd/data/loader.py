@@ -4,6 +4,7 @@ import math
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from typing import Any, NamedTuple
@@ -123,10 +124,17 @@ def _worker_options(device: torch.device, workers: int | None, group: Group) -> 
 
 
 def _leave_signals_to_the_run(worker: int) -> None:
-    """Ctrl-C goes to a whole process group, and a dead worker would end the run before it has saved."""
+    """Ctrl-C and a scheduler signal every process, and a dead worker would end the run before it has saved."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if sys.platform != "win32":
-        os.setpgrp()
+    if sys.platform == "linux":
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        threading.Thread(target=_exit_when_the_run_says_so, daemon=True).start()
+
+
+def _exit_when_the_run_says_so() -> None:
+    while signal.sigwaitinfo([signal.SIGTERM]).si_pid != os.getppid():
+        pass
+    os._exit(0)
 
 
 def _stack(samples: list[Sample[np.ndarray]]) -> Sample[Tensor]:

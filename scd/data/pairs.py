@@ -65,7 +65,7 @@ def find_folder(parent: Path, relative: str) -> Path | None:
 def list_rasters(folder: Path, faults: list[str], varying: str | None = None, deep: bool = True) -> dict[str, str]:
     """The image files in and under `folder`, by casefolded stem less what the pattern `varying` matches."""
     files: dict[str, str] = {}
-    for parent, subfolders, names in os.walk(folder):
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
         subfolders[:] = sorted(name for name in subfolders if deep and not _is_litter(name))
         for name in sorted(names):
             stem, dot, extension = name.rpartition(".")

@@ -1,6 +1,6 @@
 """Settling, from a few of a dataset's files, how all of them are to be read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ _EXAMPLES_FOR_SHARES = 128
 
 
 def fit_reader(
-    pairs: Sequence[Pair], config: DataConfig, legend: Legend, notes: list[str]
+    pairs: Sequence[Pair], config: DataConfig, legend: Legend, orders: Mapping[str, Order], notes: list[str]
 ) -> tuple[PairReader, Order | None]:
     """The reader, and the class order if the labels are SECOND's indices."""
     encoding = _encoding(config.layout, label_files=len(pairs[0].files) - 2)
@@ -40,7 +40,7 @@ def fit_reader(
     }
     order = None
     if legend == SECOND and encoding == "changed_classes" and not config.codes:
-        order = _choose_order(pairs, labels, config.order, notes)
+        order = _choose_order(pairs, labels, config.order, orders, notes)
         values = class_values(CODES[order or "A"])
         labels = {folder: tuple(replace(one, values=values) for one in both) for folder, both in labels.items()}
     elif config.order:
@@ -103,7 +103,8 @@ def _fit_labels(
         return LabelDecoder({}, class_values(range(1, len(LANDSAT_FROM))))
     if encoding == "mask" or file == 4:
         values = class_values(codes) if encoding == "mask" and config.codes else {0: 0, 1: 1, 255: 1}
-        return fit_decoder(LabelDecoder({BLACK: 0, WHITE: 1}, values), pairs, file)
+        own = legend.ids_by_colour if encoding == "mask" else {}
+        return fit_decoder(LabelDecoder({BLACK: 0, WHITE: 1} | own, values), pairs, file)
     colours = legend.ids_by_colour
     if encoding == "changed_classes":
         decoder = LabelDecoder(colours, class_values(codes))
@@ -116,7 +117,11 @@ def _fit_labels(
 
 
 def _choose_order(
-    pairs: Sequence[Pair], labels: dict[str, tuple[LabelDecoder, ...]], asked: Order | None, notes: list[str]
+    pairs: Sequence[Pair],
+    labels: dict[str, tuple[LabelDecoder, ...]],
+    asked: Order | None,
+    orders: Mapping[str, Order],
+    notes: list[str],
 ) -> Order | None:
     by_value = {folder for folder, both in labels.items() if any(one.by_value or one.palette_by_value for one in both)}
     if not by_value:
@@ -135,6 +140,8 @@ def _choose_order(
             for values in stored_values([pair for pair in sample if pair.folder == folder], 2 + date, decoder)
         )
         order, reason = (found, "from the class shares") if found else ("A", "the default")
+        if not found and all(pair.name in orders for pair in pairs):
+            order, reason = orders[pairs[0].name], "as in training"
     notes.append(describe_order("Index labels", order, reason, "data.order"))
     return order
 

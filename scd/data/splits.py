@@ -62,12 +62,6 @@ def draw_splits(
     return {name: [pairs[index] for index in sorted(i for group in dealt[name] for i in group)] for name in names}
 
 
-def copies_of(facts: Mapping[Pair, PairFacts], pairs: Sequence[Pair], others: Sequence[Pair]) -> list[Pair]:
-    """Those of `pairs` that have the pixels of one of `others`."""
-    known = {facts[pair].fingerprint for pair in others}
-    return [pair for pair in pairs if facts[pair].fingerprint in known]
-
-
 def _groups(facts: Mapping[Pair, PairFacts], place: str | None) -> list[list[int]]:
     """Positions of the pairs that must stay together: copies, windows of one area, tiles of one place."""
     pairs = list(facts)

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from scd.checkpoint import Provenance
 from scd.data.dataset import Dataset
+from scd.data.leaks import seen_before
 from scd.data.pairs import Pair
 from scd.data.splits import Splits
 from scd.errors import UserError, some
+from scd.terminal import say
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,7 @@ def select_pairs(dataset: Dataset, split: str | None, provenance: Provenance | N
         raise UserError(f"split={name}: it has no labelled pairs.")
     if provenance is None:
         return Selection(name, pairs, None)
-    fingerprints = provenance.trained_on
-    seen = {pair for pair in pairs if dataset.facts[pair].fingerprint in fingerprints}
+    seen = seen_before(dataset, pairs, provenance.trained_on, provenance.windows)
     if split in ("train", "all"):
         return Selection(name, pairs, len(seen))
     if len(seen) == len(pairs):
@@ -52,13 +53,15 @@ def _remembered_splits(dataset: Dataset, provenance: Provenance | None) -> Split
     if provenance is None or not provenance.drawn or dataset.config.lists:
         return {}
     by_key = {pair.key: pair for pair in dataset.pairs}
-    if not all(key in by_key for keys in provenance.splits.values() for key in keys):
-        return {}
-    splits = {split: [by_key[key] for key in keys] for split, keys in provenance.splits.items()}
+    splits = {split: [by_key[key] for key in keys if key in by_key] for split, keys in provenance.splits.items()}
     # Names such as 1.png recur in unrelated datasets.
     dataset.check(splits["val"])
-    same = all(dataset.facts[pair].fingerprint == provenance.splits["val"][pair.key] for pair in splits["val"])
-    return splits if same else {}
+    same = sum(dataset.facts[pair].fingerprint == provenance.splits["val"][pair.key] for pair in splits["val"])
+    if 2 * same <= len(provenance.splits["val"]):
+        return {}
+    if gone := [key for keys in provenance.splits.values() for key in keys if key not in by_key]:
+        say(f"{len(gone)} pairs of the checkpoint's splits are no longer in the dataset: {some(gone)}", "yellow")
+    return splits
 
 
 def _pairs_of(dataset: Dataset, split: str, remembered: Splits) -> list[Pair]:

@@ -23,6 +23,7 @@ from scd.models import build_model
 from scd.runs import LAST
 from scd.runtime import Runtime
 from scd.training.finetune import load_starting_weights
+from scd.training.provenance import describe_origin, inheritance
 from scd.training.splits import training_splits
 from scd.training.trainer import Trainer
 
@@ -49,15 +50,16 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
         raise UserError(f"trainer.batch_size is shared among the {group.size} processes, and must be at least that.")
     resumed = load_checkpoint(folder / LAST) if group.on_main((folder / LAST).exists) else None
     source = load_checkpoint(config.init) if config.init and not resumed else None
-    inherited = _inherited_pairs(resumed, source)
+    inherited = inheritance(resumed, source)
 
     dataset = Dataset(group.on_main(lambda: with_synthetic_pairs(config.data, folder)))
     conditions = read_conditions(config.conditions, dataset.pairs)
     group.on_main(lambda: dataset.check(dataset.declared_pairs))  # First, so that the others find it cached.
-    splits, left_out = training_splits(dataset, inherited)
-    description = _describe(config, dataset, splits, inherited, runtime)
-    if resumed:
-        _check_same_data(resumed.description, description)
+    splits, left_out = training_splits(dataset, *inherited)
+    provenance = describe_origin(
+        config, dataset, splits, inherited, runtime, resumed.description.provenance if resumed else None
+    )
+    description = _describe(config, dataset, splits["train"], provenance)
 
     batches = TrainingBatches(
         splits["train"],
@@ -75,38 +77,11 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
     return Setup(config, folder, group, dataset, splits, left_out, conditions, batches, trainer, description, resumed)
 
 
-def _inherited_pairs(resumed: Checkpoint | None, source: Checkpoint | None) -> list[str]:
-    if resumed and resumed.description.provenance:
-        return resumed.description.provenance.inherited
-    return sorted(source.description.provenance.trained_on) if source and source.description.provenance else []
-
-
-def _describe(
-    config: TrainConfig, dataset: Dataset, splits: Splits, inherited: list[str], runtime: Runtime
-) -> Description:
-    facts = [dataset.facts[pair] for pair in splits["train"]]
-    provenance = Provenance(
-        {split: {pair.key: dataset.facts[pair].fingerprint for pair in pairs} for split, pairs in splits.items()},
-        drawn=dataset.draws_splits or bool(config.data.lists),
-        inherited=inherited,
-        device=runtime.device.type,
-        precision=config.trainer.precision,
-        seed=config.seed,
-        settings=config.settings([one.fingerprint for one in facts]),
-        history=[],
-    )
+def _describe(config: TrainConfig, dataset: Dataset, training: list[Pair], provenance: Provenance) -> Description:
+    facts = [dataset.facts[pair] for pair in training]
     spec = {key: value for key, value in config.model.items() if key != "pretrained"}
     normalisation = Normalisation.measure(facts)
     return Description(spec, dataset.legend, normalisation, facts[0].formats, dataset.config.reading, provenance)
-
-
-def _check_same_data(then: Description, now: Description) -> None:
-    splits = [one.provenance and one.provenance.splits for one in (then, now)]
-    if splits[0] != splits[1] or then.legend != now.legend:
-        raise UserError(
-            "The dataset's pairs, splits or classes have changed since this run began, so it cannot go on as it "
-            f"would have. Restore them, or start a new run from its weights with init=RUN_DIR/{LAST}."
-        )
 
 
 def _starting_model(

@@ -1,22 +1,25 @@
 """The splits that a run trains and reports on, checked and free of leaks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from scd.data.dataset import Dataset
+from scd.data.leaks import copies_of, seen_before
 from scd.data.pairs import Pair
-from scd.data.splits import Splits, copies_of
+from scd.data.splits import Splits
 from scd.errors import UserError, some
 from scd.terminal import say
 
 
-def training_splits(dataset: Dataset, inherited: Iterable[str] = ()) -> tuple[Splits, list[Pair]]:
+def training_splits(
+    dataset: Dataset, inherited: Iterable[str] = (), windows: Sequence[int | None] = ()
+) -> tuple[Splits, list[Pair]]:
     """The splits, and the pairs left out of train because val or test has their pixels.
 
     Pairs that the starting weights have trained on, `inherited`, cannot be held out any more.
     """
     dataset.check(dataset.declared_pairs)
     splits = dataset.splits()
-    _leave_out_inherited(dataset, splits, set(inherited))
+    _leave_out_inherited(dataset, splits, set(inherited), windows)
     for split in ("train", "val"):
         if not splits.get(split):
             raise UserError(f"The dataset has no labelled {split} pairs; its splits are {some(splits)}.")
@@ -34,13 +37,14 @@ def training_splits(dataset: Dataset, inherited: Iterable[str] = ()) -> tuple[Sp
     return splits, left_out
 
 
-def _leave_out_inherited(dataset: Dataset, splits: Splits, inherited: set[str]) -> None:
+def _leave_out_inherited(dataset: Dataset, splits: Splits, inherited: set[str], windows: Sequence[int | None]) -> None:
     for split in [split for split in splits if split != "train"]:
-        if seen := [pair.name for pair in splits[split] if dataset.facts[pair].fingerprint in inherited]:
+        if inherited and (seen := seen_before(dataset, splits[split], inherited, windows)):
             if len(seen) == len(splits[split]):
                 raise UserError(f"init: the checkpoint was trained on every pair of {split}, so none is held out.")
-            say(f"Left out of {split} {len(seen)} pairs that the checkpoint trained on: {', '.join(seen)}", "yellow")
-            splits[split] = [pair for pair in splits[split] if dataset.facts[pair].fingerprint not in inherited]
+            names = ", ".join(pair.name for pair in splits[split] if pair in seen)
+            say(f"Left out of {split} {len(seen)} pairs that the checkpoint trained on: {names}", "yellow")
+            splits[split] = [pair for pair in splits[split] if pair not in seen]
 
 
 def _check_is_not_land_cover(dataset: Dataset, pairs: list[Pair]) -> None:

@@ -1,0 +1,74 @@
+"""What a run's checkpoints say of their origin."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from scd.checkpoint import Checkpoint, Provenance
+from scd.config import FREE_ON_RESUME, TrainConfig
+from scd.data.dataset import Dataset
+from scd.data.pairs import Pair
+from scd.data.splits import Splits
+from scd.errors import UserError
+from scd.runs import LAST, flatten
+from scd.runtime import Runtime
+
+# The training pairs' checksum stands for the keys that chose them.
+_NOT_A_SETTING = re.compile(rf"{FREE_ON_RESUME.pattern}|seed|data\.(val_fraction|ratios|place|levels|split_seed)")
+
+
+def inheritance(resumed: Checkpoint | None, source: Checkpoint | None) -> tuple[list[str], list[int | None]]:
+    """The fingerprints that a run's ancestors trained on, and the window sizes at which they were taken."""
+    if resumed and (own := resumed.description.provenance):
+        return own.inherited, own.windows
+    if source and (parent := source.description.provenance):
+        return sorted(parent.trained_on), parent.windows
+    return [], []
+
+
+def describe_origin(
+    config: TrainConfig,
+    dataset: Dataset,
+    splits: Splits,
+    inherited: tuple[list[str], list[int | None]],
+    runtime: Runtime,
+    resumed: Provenance | None,
+) -> Provenance:
+    provenance = Provenance(
+        {split: {pair.key: dataset.facts[pair].fingerprint for pair in pairs} for split, pairs in splits.items()},
+        drawn=dataset.draws_splits or bool(config.data.lists),
+        checksum=_checksum(dataset, [pair for pairs in splits.values() for pair in pairs]),
+        order=dataset.order,
+        inherited=inherited[0],
+        windows=list(dict.fromkeys([*inherited[1], dataset.window])),
+        device=runtime.device.type,
+        precision=config.trainer.precision,
+        seed=config.seed,
+        settings=resumed.settings if resumed else _settings(config, dataset, splits["train"]),
+        history=[],
+    )
+    if resumed and (resumed.splits, resumed.checksum) != (provenance.splits, provenance.checksum):
+        raise UserError(
+            "The dataset's pairs, labels, splits or classes have changed since this run began, so it cannot go on "
+            f"as it would have. Restore them, or start a new run from its weights with init=RUN_DIR/{LAST}."
+        )
+    return provenance
+
+
+def _settings(config: TrainConfig, dataset: Dataset, training: Sequence[Pair]) -> dict[str, Any]:
+    """What can make one run's scores differ from another's, apart from the seed. Files go by name and content."""
+    settings = {key: value for key, value in flatten(config.plain()).items() if not _NOT_A_SETTING.fullmatch(key)}
+    for key in ("init", "model.pretrained"):
+        if isinstance(settings.get(key), str):
+            path = Path(settings[key])
+            settings[key] = f"{path.name}-{zlib.crc32(path.read_bytes()) if path.is_file() else 0:08x}"
+    return settings | {"training_pairs": f"{len(training)}-{_checksum(dataset, training)}"}
+
+
+def _checksum(dataset: Dataset, pairs: Sequence[Pair]) -> str:
+    """Of the classes' names, and each pair's images and label counts."""
+    facts = (dataset.facts[pair] for pair in pairs)
+    content = dataset.legend.names, sorted((one.fingerprint, one.outcomes.tolist()) for one in facts)
+    return f"{zlib.crc32(ascii(content).encode()):08x}"
