@@ -47,7 +47,7 @@ def percent(fraction: float | None) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False)
     for index, title in enumerate(header):
         table.add_column(title, justify="right" if index else "left", overflow="fold")
     for row in rows:
