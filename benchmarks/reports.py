@@ -13,6 +13,7 @@ import numpy as np
 import scd
 from benchmarks.data import link_pairs
 from benchmarks.measure import Bench, run_module
+from scd.data import loader
 from scd.inference import predictor
 from scd.metrics.breakdown import PairCounts
 from scd.training import loop, run
@@ -38,23 +39,25 @@ class _Stopwatch:
 
 
 def full_run(bench: Bench) -> None:
-    """Ten epochs of Bi-SRNet. After the set-up, all but steps and predictions counts as overhead."""
+    """Ten epochs of Bi-SRNet. After the set-up, all but loading, steps and predictions counts as overhead."""
     data = [f"data.root={bench.dataset}"]
     if bench.dataset is None:
         data = ["data=synthetic", "data.synthetic.pairs=216", "data.synthetic.size=256", "model.pretrained=false"]
-    network, setup, start = _Stopwatch(), _Stopwatch(), time.perf_counter()
+    network, loading, setup, start = _Stopwatch(), _Stopwatch(), _Stopwatch(), time.perf_counter()
     with (
         network.on(Trainer, "compute_gradients"),
         network.on(Trainer, "apply_gradients"),
         network.on(loop, "Predictor"),
         network.on(predictor.Predictor, "__call__"),
+        loading.on(loader._Samples, "__getitem__"),
         setup.on(run, "set_up"),
     ):
         metrics = scd.train(*data, "trainer.epochs=10", f"out={bench.scratch / 'run'}")
     total = time.perf_counter() - start
-    rest = total - network.seconds - setup.seconds
-    print(f"  the run: {total:.0f} s, to SeK {100 * metrics['SeK']:.2f}; its set-up: {setup.seconds:.1f} s")
-    print(f"  loading, logging, checkpoints and reports: {rest:.1f} s, {100 * rest / (total - rest):.1f}% more")
+    rest = total - network.seconds - loading.seconds - setup.seconds
+    print(f"  the run: {total:.0f} s, to SeK {100 * metrics['SeK']:.2f}; set-up: {setup.seconds:.1f} s")
+    print(f"  reading and augmenting: {loading.seconds:.1f} s")
+    print(f"  all else (scores, logging, checkpoints, reports): {rest:.1f} s, {100 * rest / (total - rest):.1f}% more")
     # The fast path against fp32, on the checkpoint that is at hand.
     root = bench.dataset or bench.scratch / "run/synthetic"
     scored = f"checkpoint={bench.scratch / 'run/best.pt'}", f"data.root={root}"

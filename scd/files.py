@@ -82,7 +82,7 @@ def output_folder(
     try:
         with _locked(folder):
             if taken := [path.name for path in paths if path.exists()]:
-                if LAST in taken and METRICS not in taken:
+                if folder / LAST in paths and CONFIG in taken and METRICS not in taken:
                     raise UserError(
                         f"{folder} already holds a run that was cut. Go on with resume=, or choose another out=."
                     )

@@ -104,6 +104,13 @@ def test_a_sweep_splits_only_between_paths_and_survives_a_failed_job(tmp_path, c
     assert [read_json(path)["root"] for path in sorted(tmp_path.glob("sweep/*/audit.json"))] == [*map(str, roots[1:])]
 
 
+def test_a_users_own_config_folder_serves_a_sweep(tmp_path):
+    (tmp_path / "mine/data").mkdir(parents=True)
+    (tmp_path / "mine/data/own.yaml").write_text(f"defaults: [second, _self_]\nroot: {write_splits(tmp_path / 'data')}")
+    cli("inspect", "-m", "--config-dir", tmp_path / "mine", "data=own", "data.levels=2,3", f"out={tmp_path / 'sweep'}")
+    assert len(list(tmp_path.glob("sweep/*/audit.json"))) == 2
+
+
 def test_a_wheel_works_from_any_folder(tmp_path):
     python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=REPOSITORY, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")

@@ -1,14 +1,16 @@
 """Running a command under Hydra, once or as a sweep."""
 
+import argparse
 import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import hydra
 from omegaconf import DictConfig
 
 from scd.cli.jobs import CONF, hydra_errors, run_job
-from scd.cli.quoting import quote_text
+from scd.cli.quoting import quote_text, quoted
 from scd.cli.sweeps import Sweep, asks_for_sweep
 from scd.errors import UserError
 from scd.terminal import IS_MAIN_PROCESS
@@ -19,6 +21,7 @@ _SWEEP_FLAGS = ("-m", "--multirun")
 def launch(command: str, arguments: Sequence[str]) -> None:
     if command != "train" and not IS_MAIN_PROCESS:
         return
+    arguments = _with_search_path(arguments)
     with hydra_errors(command):
         only_prints = any(argument.startswith("-") and argument not in _SWEEP_FLAGS for argument in arguments)
         is_sweep = not only_prints and (
@@ -36,6 +39,16 @@ def launch(command: str, arguments: Sequence[str]) -> None:
             sweep.run(lambda extra: _run_hydra(command, ["-m", *sweep.overrides, *extra], sweep.job))
         else:
             _run_hydra(command, overrides, lambda config: _run_alone(command, config, overrides))
+
+
+def _with_search_path(arguments: Sequence[str]) -> list[str]:
+    """Hydra's --config-dir as an override, which planning a sweep can see too."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", type=Path)
+    found, rest = parser.parse_known_args(arguments)
+    if found.config_dir is None:
+        return rest
+    return [f"hydra.searchpath=[{quoted(f'file://{found.config_dir.absolute()}', as_is=True)}]", *rest]
 
 
 def _run_hydra(command: str, arguments: Sequence[str], job: Callable[[DictConfig], None]) -> None:

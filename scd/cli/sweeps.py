@@ -33,7 +33,11 @@ class JobFailed(UserError):
 
 def asks_for_sweep(command: str, arguments: Sequence[str]) -> bool:
     """An experiment can be a sweep without -m."""
-    chosen = [argument for argument in arguments if re.fullmatch(r"(experiment|hydra\.mode)=\w+", argument)]
+    chosen = [
+        argument
+        for argument in arguments
+        if re.fullmatch(r"(experiment|hydra\.mode)=[^,]+|hydra\.searchpath=.+", argument)
+    ]
     return bool(chosen) and compose_config(command, chosen, with_hydra=True).hydra.mode == RunMode.MULTIRUN
 
 

@@ -73,9 +73,12 @@ def where_not_finite(pixels: np.ndarray) -> np.ndarray:
 
 def _equal_to(pixels: np.ndarray, nodata: float) -> np.ndarray:
     value = int(nodata) if nodata.is_integer() and pixels.dtype.kind != "f" else nodata  # Avoids a cast to float.
-    # Real pixels reach 0 or 255 in single bands. A sentinel such as -9999 spoils the pixel in any.
     with np.errstate(over="ignore"):
-        return _in_all_bands(pixels == value) if nodata in (0, 255) else ~_in_all_bands(pixels != value)
+        matches = pixels == value
+    if not matches.any():
+        return np.zeros(pixels.shape[:2], np.uint8)
+    # Real pixels reach 0 or 255 in single bands. A sentinel such as -9999 spoils the pixel in any.
+    return _in_all_bands(matches) if nodata in (0, 255) else ~_in_all_bands(~matches)
 
 
 def _in_all_bands(flags: np.ndarray) -> np.ndarray:
