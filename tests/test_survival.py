@@ -133,7 +133,9 @@ def test_a_signal_saves_within_the_epoch(undisturbed, tmp_path, monkeypatch, num
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_to_every_process_spares_the_loaders_workers(undisturbed, tmp_path, number):
-    process = start(*undisturbed[0], "trainer.workers=1", "trainer.epochs=500", f"out={tmp_path}")
+    process = start(
+        *undisturbed[0], "trainer.workers=1", "tracker.mode=offline", "trainer.epochs=500", f"out={tmp_path}"
+    )
     wait_for(tmp_path / "metrics.jsonl", process)
     os.killpg(process.pid, number)
     output = process.communicate()[0]

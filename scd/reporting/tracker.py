@@ -64,12 +64,19 @@ def tracking(tracker: Tracker, settings: TrackerConfig, folder: Path, config: di
     # An offline record cannot be appended to, and a killed one ends anywhere. The loop logs every epoch anew.
     for record in (folder / TRACKER).glob("offline-run-*"):
         shutil.rmtree(record, ignore_errors=True)
-    with _staging_in(folder.absolute() / TRACKER), _start(settings, folder, config) as run:
+    with _staging_in(folder.absolute() / TRACKER):
+        run = _start(settings, folder, config)
         run.define_metric("epoch")
         for curves in ("train/*", "val/*"):
             run.define_metric(curves, step_metric="epoch")
         tracker.run, tracker.known_epochs = run, run.summary.get("epoch", 0) if run.resumed else 0
-        yield
+        # Not `with run`, which prints a traceback also for a user's mistake or Ctrl-C.
+        try:
+            yield
+        except BaseException:
+            run.finish(exit_code=1)
+            raise
+        run.finish()
 
 
 def _run_id(folder: Path) -> str:

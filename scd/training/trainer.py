@@ -33,7 +33,7 @@ class Trainer:
         self.normalisation, self.config, self.runtime, self.group = normalisation, config, runtime, group
         self.steps, self.total_steps = 0, total_steps
         self.model = runtime.prepare(model)
-        self.replicas = DistributedDataParallel(model, broadcast_buffers=False) if group.size > 1 else None
+        self.replicas = DistributedDataParallel(model) if group.size > 1 else None
         self.result = copy.deepcopy(model).requires_grad_(False) if config.trainer.ema else model
         self.loss = SemanticChangeLoss(**config.loss.plain(), pool=group.mean)
         self.optimiser = _optimiser(model, config.optim)
