@@ -54,13 +54,13 @@ def _for_people(variants: list[dict[str, Any]], scores: list[str]) -> list[list[
             *(one["settings"].get(key, "-") for key in keys),
             str(len(one["runs"])),
             *(_mean_and_spread(one, score) for score in scores),
-            *(f"{one['profile'][key]:.1f}" for key in costs),
             _difference(one),
             one["verdict"],
+            *(f"{one['profile'][key]:.1f}" for key in costs),
         ]
         for one in variants
     ]
-    return [[*keys, "seeds", *scores, *costs.values(), f"difference in {scores[0]}", "verdict"], *rows]
+    return [[*keys, "seeds", *scores, f"difference in {scores[0]}", "verdict", *costs.values()], *rows]
 
 
 def _for_the_terminal(one: dict[str, Any], score: str) -> list[str]:
