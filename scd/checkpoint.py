@@ -17,6 +17,7 @@ from scd.files import atomic_write
 from scd.legend import SECOND, Legend
 from scd.models import build_model
 from scd.published import import_published, is_published
+from scd.runs import BEST
 
 FORMAT = "scd"
 VERSION = 1
@@ -92,7 +93,7 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
     """One of ours, or a state dict of the published Bi-SRNet or SSCD-l. The model is on the CPU, in eval mode."""
     path = Path(path).expanduser()
     if not path.is_file():
-        hint = f" Did you mean {path / 'best.pt'}?" if (path / "best.pt").is_file() else ""
+        hint = f" Did you mean {path / BEST}?" if (path / BEST).is_file() else ""
         raise UserError(f"checkpoint: {path} is not a file.{hint}")
     try:
         description, weights = _parse(content := _read(path))

@@ -12,10 +12,10 @@ from scd.errors import UserError, some
 from scd.files import output_folder
 from scd.inference.predictor import Predictor, runtime_for
 from scd.inference.results import Results, gather_results
-from scd.inference.scoring import MAP_FOLDERS, score_folder, score_model
+from scd.inference.scoring import score_folder, score_model
 from scd.inference.selection import Selection, select_pairs
 from scd.reporting.results import report_results
-from scd.runs import METRICS, RESULTS
+from scd.runs import MAP_FOLDERS, METRICS, RESULTS
 from scd.terminal import say
 
 
@@ -66,11 +66,12 @@ def _open_as_trained(asked: DataConfig, description: Description) -> Dataset:
     taken = {key: value for key, value in data.reading.plain().items() if value not in (getattr(asked, key), "second")}
     if taken:
         say("As in training: " + " ".join(f"data.{key}={value}" for key, value in taken.items()))
-    has_its_classes = description.provenance and data.layout == description.reading.layout
     trained = description.provenance
-    keys = [key for keys in trained.splits.values() for key in keys] if trained else []
-    orders = {key.rpartition("/")[2]: trained.order for key in keys if trained and trained.order}
-    return Dataset(data, description.legend if has_its_classes else None, orders)
+    if trained is None:
+        return Dataset(data)
+    names = (key.rpartition("/")[2] for keys in trained.splits.values() for key in keys)
+    orders = dict.fromkeys(names, trained.order) if trained.order else {}
+    return Dataset(data, description.legend if data.layout == description.reading.layout else None, orders)
 
 
 def _check_classes(description: Description, dataset: Dataset) -> None:

@@ -48,10 +48,14 @@ def check_config(command: str, config: DictConfig) -> Any:
         return _JOBS[command][0].model_validate(OmegaConf.to_container(config, resolve=True))
 
 
+def default_config(command: str) -> Any:
+    return check_config(command, compose_config(command, []))
+
+
 def run_job(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     checked = check_config(command, config)
     if command == "train" and checked.resume:
-        defaults = flatten(check_config(command, compose_config(command, [])).plain())
+        defaults = flatten(default_config(command).plain())
         typed = {override.partition("=")[0].lstrip("+") for override in overrides}
         changed = [key for key, value in flatten(checked.plain()).items() if key in typed or value != defaults.get(key)]
         checked = resumed_config(checked, changed)
@@ -74,9 +78,7 @@ def hydra_errors(command: str) -> Iterator[None]:
         raise UserError(f"{group}={name} does not exist. Choose from {', '.join(error.options or [])}.") from error
     except (HydraException, OmegaConfBaseException) as error:
         if unknown := re.match(r"Could not (?:override|delete) '([^']+)'", str(error)):
-            close = difflib.get_close_matches(
-                unknown[1], flatten(check_config(command, compose_config(command, [])).plain()), 1
-            )
+            close = difflib.get_close_matches(unknown[1], flatten(default_config(command).plain()), 1)
             hint = f"Did you mean {close[0]}?" if close else f"See `scd {command} --help`."
             raise UserError(f"`scd {command}` has no key {unknown[1]}. {hint}") from error
         hint = (

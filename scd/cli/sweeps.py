@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from scd.cli.jobs import check_config, compose_config, run_checked
+from scd.cli.jobs import check_config, compose_config, default_config, run_checked
 from scd.cli.quoting import quoted
 from scd.cli.resuming import earlier_run
 from scd.errors import UserError
@@ -89,7 +89,7 @@ class Sweep:
         if self.comparison and IS_MAIN_PROCESS:
             tracker = self.comparison["tracker"] | {"name": "comparison"}
             tracker["group"] = tracker["group"] or self.folder.name
-            defaults = check_config("compare", compose_config("compare", []))
+            defaults = default_config("compare")
             values = {"runs": self.folder, "out": free_name(self.folder / "comparison"), "tracker": tracker}
             run_checked("compare", defaults.model_validate(defaults.plain() | values))
 
@@ -106,14 +106,13 @@ class Sweep:
         say(f"\nJob {settings.job.num}: {name}", "bold")
         try:
             run_checked(self.command, self._place(check_config(self.command, config), name, label))
-        except (UserError, OSError) as error:
-            _say_failed(name, error)
-            raise JobFailed(f"{name}: {error}") from error
         except Exception as error:
-            traceback.print_exc()
-            if PROCESSES > 1:
-                sys.exit(1)  # The other processes know nothing of it, and would wait for this one.
-            _say_failed(name, error)
+            if not isinstance(error, UserError | OSError):
+                traceback.print_exc()
+                if PROCESSES > 1:
+                    sys.exit(1)  # The other processes know nothing of it, and would wait for this one.
+            if IS_MAIN_PROCESS:
+                print(f"Job {name} failed: {error}", file=sys.stderr, flush=True)
             raise JobFailed(f"{name}: {error}") from error
 
     def _place(self, config: Any, name: str, label: str) -> Any:
@@ -142,8 +141,3 @@ def _on_main(command: str, work: Callable[[], Any]) -> Any:
     from scd.group import join_group  # Here, since it imports torch.
 
     return join_group().on_main(work)
-
-
-def _say_failed(name: str, error: Exception) -> None:
-    if IS_MAIN_PROCESS:
-        print(f"Job {name} failed: {error}", file=sys.stderr, flush=True)

@@ -8,6 +8,7 @@ from scd.comparison.variants import Variant, choose_baseline, group_variants, su
 from scd.config import CompareConfig
 from scd.errors import UserError, some
 from scd.files import output_folder
+from scd.metrics.scores import main_score
 from scd.reporting.comparison import COMPARISON_FILES, report_comparison
 from scd.runs import BEST, TRACKER, saved_config
 
@@ -21,7 +22,7 @@ def compare(config: CompareConfig) -> dict[str, Any]:
     runs, unfinished = find_runs(config.runs)
     check_can_be_paired(runs)
     metrics = runs[0].metrics
-    score = config.score or ("change_F1" if len(metrics["classes"]) == 2 else "SeK")
+    score = config.score or main_score(len(metrics["classes"]) - 1)
     notes = [f"Left out, since they are not finished: {some(unfinished, 10)}."] if unfinished else []
     variants = group_variants(runs, notes)
     rows = summarise(variants, choose_baseline(variants, config.baseline), score)

@@ -13,9 +13,9 @@ import numpy as np
 from scd.data.synthetic import SYNTHETIC_FOLDER
 from scd.errors import UserError, first_line, some
 from scd.metrics.breakdown import PairCounts
-from scd.runs import CONFIG, COUNTS, LISTS, METRICS, RESULTS_VERSION, TRACKER, saved_config
+from scd.runs import CONFIG, COUNTS, LISTS, MAP_FOLDERS, METRICS, RESULTS_VERSION, TRACKER, saved_config
 
-_NEVER_HOLD_RUNS = {TRACKER, LISTS, SYNTHETIC_FOLDER, "label1", "label2", "change"}
+_NEVER_HOLD_RUNS = {TRACKER, LISTS, SYNTHETIC_FOLDER, *MAP_FOLDERS}
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _TARGETS = ("image", "image2", "mask", "label2", "change", "nodata")
 
 
 class _TurnAndFlip(A.DualTransform):
-    """`A.D4`, in a fifth of the time."""
+    """`A.D4`, through OpenCV."""
 
     def get_params(self) -> dict[str, Any]:
         return {"orientation": self.py_random.choice(ORIENTATIONS)}

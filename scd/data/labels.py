@@ -51,6 +51,10 @@ class LabelDecoder:
         )
         return replace(self, by_value=by_value, palette_by_value=palette_by_value)
 
+    @property
+    def reads_any_values(self) -> bool:
+        return self.by_value or self.palette_by_value
+
     def reads_values(self, raster: Raster) -> bool:
         return self.palette_by_value if raster.palette else self.by_value
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from scd.config import DataConfig
-from scd.data.pairs import Pair, find_folder, list_rasters, match_pairs
+from scd.data.pairs import Pair, find_folder, first_present, list_rasters, match_pairs
 from scd.errors import UserError, some
 from scd.legend import BLACK, SECOND, WHITE, Legend
 
@@ -96,8 +96,8 @@ def find_pairs(config: DataConfig, layout: Layout, notes: list[str], faults: lis
         for name in names
         if (folder := find_folder(root, name))
     }
-    if _first_present(root, layout.images):
-        parents = {split: folder for split, folder in parents.items() if _first_present(folder, layout.images)}
+    if first_present(root, layout.images):
+        parents = {split: folder for split, folder in parents.items() if first_present(folder, layout.images)}
         if "train" in parents:  # Split folders beside a download are copies made from it.
             notes.append(f"The split folders are read, and the pairs at the root of {root} are not.")
         elif parents:
@@ -127,7 +127,7 @@ def _named_scenes(config: DataConfig) -> list[Pair]:
 
 
 def _pairs_in(parent: Path, split: str, layout: Layout, notes: list[str], faults: list[str]) -> list[Pair]:
-    images, labels = _first_present(parent, layout.images), _first_present(parent, layout.labels)
+    images, labels = first_present(parent, layout.images), first_present(parent, layout.labels)
     if images and labels:
         return match_pairs([*images, *labels], split, faults, layout.varying)
     has_some_labels = any(find_folder(parent, name) for names in layout.labels for name in names)
@@ -142,21 +142,13 @@ def _pairs_in(parent: Path, split: str, layout: Layout, notes: list[str], faults
     fits = [
         f" It fits data={'levir_cd' if name == 'binary' else name}."
         for name, other in LAYOUTS.items()
-        if _first_present(parent, other.images) and _first_present(parent, other.labels)
+        if first_present(parent, other.images) and first_present(parent, other.labels)
     ]
     raise UserError(
         f"{parent}: the folders {', '.join(missing)} are missing; it holds {some(present, 8) or 'none'}. "
         f"A dataset has {' '.join(layout.images[0] + layout.labels[0])}, at its root or under train, val and test."
         + "".join(fits)
     )
-
-
-def _first_present(parent: Path, choices: tuple[Names, ...]) -> list[Path]:
-    for names in choices:
-        folders = [folder for name in names if (folder := find_folder(parent, name))]
-        if len(folders) == len(names):
-            return folders
-    return []
 
 
 def _single_files(parent: Path, layout: Layout) -> tuple[str, ...] | None:

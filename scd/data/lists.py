@@ -49,6 +49,8 @@ def apply_lists(
     lists: Mapping[str, Path], pairs: Sequence[Pair], exclude: str | None, faults: list[str]
 ) -> dict[str, list[Pair]]:
     """The pairs of each list, in the dataset's order."""
+    if not lists:
+        return {}
     index = NameIndex(pairs)
     chosen: dict[Pair, str] = {}
     for split, path in lists.items():

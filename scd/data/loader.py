@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 from scd.config import TrainerConfig
 from scd.data.augment import Augmenter, pad
 from scd.data.dataset import Dataset
-from scd.data.pairs import Item, Pair
+from scd.data.pairs import Pair, in_groups
 from scd.data.reader import PairReader, Sample
 from scd.data.survey import usable_cores
 from scd.group import Group
@@ -81,8 +81,8 @@ class TrainingBatches:
         generator = np.random.default_rng([self.seed, epoch])
         positions = generator.choice(count, count, replace=self.weights is not None, p=self.weights).tolist()
         draws = [_Draw(position, (self.seed, epoch, index)) for index, position in enumerate(positions)]
-        steps = _in_groups(draws, size * self.config.accumulate)[start:]
-        self._plan[:] = [self._share(batch) for step in steps for batch in _in_groups(step, size)]
+        steps = in_groups(draws, size * self.config.accumulate)[start:]
+        self._plan[:] = [self._share(batch) for step in steps for batch in in_groups(step, size)]
         batches = _on_device(self._loader, self.device)
         for step in steps:
             yield [self.pairs[draw.position] for draw in step], list(islice(batches, self.config.accumulate))
@@ -100,7 +100,7 @@ def scoring_batches(
     plan = [
         batch
         for (height, width), positions in groupby(range(len(pairs)), sizes.__getitem__)
-        for batch in _in_groups(list(positions), max(1, pixels // (height * width)))
+        for batch in in_groups(list(positions), max(1, pixels // (height * width)))
     ][group.rank :: group.size]
     loader = DataLoader(
         _Samples(pairs, dataset.reader),
@@ -111,14 +111,10 @@ def scoring_batches(
     return zip(plan, _on_device(loader, device), strict=True)
 
 
-def _in_groups(items: list[Item], size: int) -> list[list[Item]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
-
-
 def _worker_options(device: torch.device, workers: int | None, group: Group) -> dict[str, Any]:
     on_gpu = device.type == "cuda"
     if workers is None:
-        # On the CPU, reading is under 1% of a step, and a worker would take a core from the network.
+        # On the CPU, reading is about 2% of a run, and a worker would take a core from the network.
         workers = min(8, (usable_cores() - 1) // min(group.size, torch.cuda.device_count())) if on_gpu else 0
     return {"num_workers": workers, "pin_memory": on_gpu, "worker_init_fn": _leave_signals_to_the_run}
 

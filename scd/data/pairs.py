@@ -50,6 +50,17 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
     return [items[index * len(items) // count] for index in range(count)]
 
 
+def in_groups(items: Sequence[Item], size: int) -> list[list[Item]]:
+    return [list(items[start : start + size]) for start in range(0, len(items), size)]
+
+
+def by_folder(pairs: Sequence[Pair]) -> dict[str, list[Pair]]:
+    folders: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        folders.setdefault(pair.folder, []).append(pair)
+    return folders
+
+
 def find_folder(parent: Path, relative: str) -> Path | None:
     """`parent / relative`, in any letter case."""
     for part in relative.split("/"):
@@ -60,6 +71,15 @@ def find_folder(parent: Path, relative: str) -> Path | None:
         else:
             return None
     return parent
+
+
+def first_present(parent: Path, choices: Sequence[Sequence[str]]) -> list[Path]:
+    """The folders of the first choice that `parent` has all of."""
+    for names in choices:
+        folders = [folder for name in names if (folder := find_folder(parent, name))]
+        if len(folders) == len(names):
+            return folders
+    return []
 
 
 def list_rasters(folder: Path, faults: list[str], varying: str | None = None, deep: bool = True) -> dict[str, str]:

@@ -10,11 +10,11 @@ from scd.config import Order
 from scd.data.dataset import Dataset
 from scd.data.labels import LabelDecoder
 from scd.data.order import CODES, order_from_shares
-from scd.data.pairs import Pair, find_folder, list_rasters, unique_names
-from scd.data.probing import class_values, describe_order, fit_decoder, stored_values
+from scd.data.pairs import Pair, find_folder, first_present, list_rasters, unique_names
+from scd.data.probing import class_values, describe_order, fit_decoder, mask_decoder, stored_values
 from scd.data.rasters import read_raster
 from scd.errors import DataFaults, UserError, some
-from scd.legend import BLACK, SECOND, WHITE
+from scd.legend import BLACK, SECOND
 from scd.terminal import say
 
 _FOLDERS = (("label1", "label2"), ("im1", "im2"), ("label1_rgb", "label2_rgb"), ("im1_rgb", "im2_rgb"))
@@ -28,13 +28,13 @@ class PredictionFolder:
         self.maps = _match(_map_folders(root, is_binary), pairs)
         found = list(self.maps.values())
         if is_binary:
-            decoder = LabelDecoder({BLACK: 0, WHITE: 1} | dataset.legend.ids_by_colour, {0: 0, 1: 1, 255: 1})
+            decoder = mask_decoder(dataset.legend.ids_by_colour)
         else:
             colours = dataset.legend.ids_by_colour
             colours = colours if BLACK in dataset.legend.colours else colours | {BLACK: 0}
             decoder = LabelDecoder(colours, class_values(range(1, dataset.legend.num_classes + 1)))
         self.decoders = [fit_decoder(decoder, found, date) for date in (0, 1)]
-        if dataset.legend == SECOND and any(one.by_value or one.palette_by_value for one in self.decoders):
+        if dataset.legend == SECOND and any(one.reads_any_values for one in self.decoders):
             values = class_values(CODES[self._choose_order(order, dataset.order)])
             self.decoders = [replace(one, values=values) for one in self.decoders]
 
@@ -70,9 +70,8 @@ class PredictionFolder:
 def _map_folders(root: Path, is_binary: bool) -> list[Path]:
     if not root.is_dir():
         raise UserError(f"predictions: {root} is not a folder.")
-    for names in _FOLDERS:
-        if len(folders := [folder for name in names if (folder := find_folder(root, name))]) == 2:
-            return folders
+    if folders := first_present(root, _FOLDERS):
+        return folders
     if is_binary:
         return [find_folder(root, "change") or root] * 2
     raise UserError(f"predictions: {root} must hold the folders im1 and im2, or label1 and label2.")

@@ -12,11 +12,11 @@ from scd.data.encodings import LANDSAT_FROM, Encoding
 from scd.data.images import ImageDecoder, alpha_holds_data
 from scd.data.labels import LabelDecoder
 from scd.data.order import CODES, order_from_shares
-from scd.data.pairs import Pair, spread
+from scd.data.pairs import Pair, by_folder, spread
 from scd.data.rasters import Raster, read_raster
 from scd.data.reader import PairReader
 from scd.errors import UserError
-from scd.legend import BLACK, SECOND, UNKNOWN, WHITE, Legend
+from scd.legend import BLACK, SECOND, UNKNOWN, WHITE, Colour, Legend
 
 _EXAMPLES = 16
 _EXAMPLES_FOR_SHARES = 128
@@ -31,12 +31,9 @@ def fit_reader(
         raise UserError(f"{config.root}: its split folders hold labels of different forms.")
     if config.codes and not len(config.codes) == len(set(config.codes)) == legend.num_classes:
         raise UserError(f"data.codes: give {legend.num_classes} different values, one for each class in order.")
-    folders = {
-        folder: [pair for pair in pairs if pair.folder == folder] for folder in dict.fromkeys(p.folder for p in pairs)
-    }
     labels = {
         folder: tuple(_fit_labels(members, file, encoding, config, legend) for file in range(2, len(pairs[0].files)))
-        for folder, members in folders.items()
+        for folder, members in by_folder(pairs).items()
     }
     order = None
     if legend == SECOND and encoding == "changed_classes" and not config.codes:
@@ -53,6 +50,11 @@ def fit_reader(
 def class_values(codes: Sequence[int], zero: int = 0) -> dict[int, int]:
     """Stored value -> id, where `codes` are the values of the classes 1..K."""
     return {0: zero, UNKNOWN: UNKNOWN} | {code: index for index, code in enumerate(codes, 1)}
+
+
+def mask_decoder(colours: Mapping[Colour, int], codes: Sequence[int] | None = None) -> LabelDecoder:
+    """For change masks. `colours` serve beside black and white, and `codes` in place of 1 and 255."""
+    return LabelDecoder({BLACK: 0, WHITE: 1, **colours}, class_values(codes) if codes else {0: 0, 1: 1, 255: 1})
 
 
 def examples(pairs: Sequence[Pair], file: int, count: int = _EXAMPLES) -> Iterator[Raster]:
@@ -78,7 +80,7 @@ def fit_decoder(decoder: LabelDecoder, pairs: Sequence[Pair], file: int) -> Labe
 
 def stored_values(pairs: Sequence[Pair], file: int, decoder: LabelDecoder) -> Iterator[np.ndarray]:
     """Those example maps that go by value, through a decoder of order A."""
-    if decoder.by_value or decoder.palette_by_value:
+    if decoder.reads_any_values:
         for raster in examples(pairs, file, _EXAMPLES_FOR_SHARES):
             with suppress(UserError):
                 if decoder.reads_values(raster):
@@ -101,10 +103,10 @@ def _fit_labels(
     codes = config.codes or range(1, legend.num_classes + 1)
     if encoding == "from_to_codes":
         return LabelDecoder({}, class_values(range(1, len(LANDSAT_FROM))))
-    if encoding == "mask" or file == 4:
-        values = class_values(codes) if encoding == "mask" and config.codes else {0: 0, 1: 1, 255: 1}
-        own = legend.ids_by_colour if encoding == "mask" else {}
-        return fit_decoder(LabelDecoder({BLACK: 0, WHITE: 1} | own, values), pairs, file)
+    if encoding == "mask":
+        return fit_decoder(mask_decoder(legend.ids_by_colour, config.codes), pairs, file)
+    if file == 4:  # HRSCD's change raster.
+        return fit_decoder(mask_decoder({}), pairs, file)
     colours = legend.ids_by_colour
     if encoding == "changed_classes":
         decoder = LabelDecoder(colours, class_values(codes))
@@ -123,7 +125,7 @@ def _choose_order(
     orders: Mapping[str, Order],
     notes: list[str],
 ) -> Order | None:
-    by_value = {folder for folder, both in labels.items() if any(one.by_value or one.palette_by_value for one in both)}
+    by_value = {folder for folder, both in labels.items() if any(one.reads_any_values for one in both)}
     if not by_value:
         return asked
     order: Order

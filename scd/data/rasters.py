@@ -98,11 +98,10 @@ def read_raster(path: Path, window: Window | None = None) -> Raster:
         return _read(path, _open_scene(path, owner), window)
 
 
-def write_map(path: Path, ids: np.ndarray, palette: np.ndarray | None = None) -> None:
+def write_map(path: Path, ids: np.ndarray, palette: np.ndarray) -> None:
     """A PNG whose values are `ids`, and which shows in the palette's colours."""
     image = Image.fromarray(ids)
-    if palette is not None:
-        image.putpalette(palette.tobytes())
+    image.putpalette(palette.tobytes())
     path.parent.mkdir(parents=True, exist_ok=True)
     image.save(path, "PNG", compress_level=3)
 

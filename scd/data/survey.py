@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 from xxhash import xxh3_64_hexdigest
 
 from scd.data.facts import PairFacts, examine
-from scd.data.pairs import Pair
+from scd.data.pairs import Pair, by_folder, in_groups
 from scd.data.reader import PairReader
 from scd.errors import DataFaults, UserError
 from scd.files import atomic_write
@@ -43,8 +43,7 @@ def read_each(
     # Threads suffice: decoders release the interpreter's lock. Rounds bound the results that wait in memory.
     cores = min(usable_cores(), 16)
     with ThreadPool(cores) as pool:
-        rounds = (pairs[start : start + 32 * cores] for start in range(0, len(pairs), 32 * cores))
-        results = (result for batch in rounds for result in pool.imap(attempt, batch))
+        results = (result for batch in in_groups(pairs, 32 * cores) for result in pool.imap(attempt, batch))
         for result, pair in zip(track(results, description, len(pairs)), pairs, strict=True):
             if isinstance(result, DataFaults):
                 faults += result.faults
@@ -55,8 +54,7 @@ def read_each(
 def survey(pairs: Sequence[Pair], reader: PairReader, faults: list[str]) -> dict[Pair, PairFacts]:
     """The facts of the sound pairs. The faults of the others go to `faults`."""
     facts: dict[Pair, PairFacts] = {}
-    for folder in dict.fromkeys(pair.folder for pair in pairs):
-        members = [pair for pair in pairs if pair.folder == folder]
+    for folder, members in by_folder(pairs).items():
         cache = _cache_file(members[0], reader)
         remembered = _read_cache(cache)
         stamps = {pair: _stamp(pair) for pair in members}

@@ -40,11 +40,11 @@ def with_synthetic_pairs(config: DataConfig, folder: Path) -> DataConfig:
     return config.model_copy(update={"root": folder / SYNTHETIC_FOLDER})
 
 
-def write_synthetic(root: Path, pairs: int, size: int, seed: int = 0) -> None:
+def write_synthetic(root: Path, pairs: int, size: int) -> None:
     """`train` and `val` folders, with colour labels."""
     held_out = max(1, round(pairs * _VAL_SHARE))
     for index in range(pairs):
-        image1, image2, label1, label2 = synthetic_pair(np.random.default_rng([seed, index]), size)
+        image1, image2, label1, label2 = synthetic_pair(np.random.default_rng([0, index]), size)
         files = {"im1": image1, "im2": image2, "label1": SECOND.palette[label1], "label2": SECOND.palette[label2]}
         for name, pixels in files.items():
             folder = root / ("val" if index < held_out else "train") / name

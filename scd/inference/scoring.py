@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from scd.data.dataset import Dataset
 from scd.data.examples import Example
 from scd.data.loader import scoring_batches
-from scd.data.pairs import Pair, unique_names
+from scd.data.pairs import Pair
 from scd.data.predictions import PredictionFolder
 from scd.data.rasters import write_map
 from scd.data.reader import Sample, scored_form
@@ -21,9 +20,8 @@ from scd.inference.predictor import Prediction, Predictor
 from scd.inference.tally import Tally
 from scd.legend import UNKNOWN, Legend
 from scd.metrics.confusion import Confusion
+from scd.runs import MAP_FOLDERS
 from scd.terminal import progress_bar
-
-MAP_FOLDERS = ("label1", "label2", "change")
 
 
 def validate(
@@ -57,7 +55,8 @@ def score_model(
     maps: Path | None = None,
 ) -> Tally:
     """Pair by pair. `pairs` must have been checked. With `maps`, the predictions are saved in that folder."""
-    tally, names = Tally.start(dataset, pairs), unique_names(pairs)
+    tally = Tally.start(dataset, pairs)
+    names = tally.counts.names.tolist()
     for positions, batch, predicted in _predictions(predictor, dataset, pairs, workers, group):
         for index, position in enumerate(positions):
             sample = Sample(*(tensor[index].cpu().numpy().copy() for tensor in batch))
@@ -73,13 +72,13 @@ def score_model(
 
 def score_folder(folder: PredictionFolder, dataset: Dataset, pairs: Sequence[Pair]) -> Tally:
     """`pairs` must have been checked."""
-    names = dict(zip(pairs, unique_names(pairs), strict=True))
+    tally = Tally.start(dataset, pairs)
+    names = dict(zip(pairs, tally.counts.names.tolist(), strict=True))
 
     def read(pair: Pair) -> Example:
         sample = dataset.reader(pair)
         return Example.of(names[pair], sample, folder.read(pair, sample.change.shape))
 
-    tally = Tally.start(dataset, pairs)
     faults: list[str] = []
     for position, (_, example) in enumerate(read_each(read, pairs, "Scoring", faults)):
         tally.count(position, example)
@@ -92,7 +91,7 @@ def _predictions(
     predictor: Predictor, dataset: Dataset, pairs: Sequence[Pair], workers: int | None, group: Group
 ) -> Iterator[tuple[list[int], Sample[Tensor], Prediction[Tensor]]]:
     """This process's batches, each with its pairs' positions."""
-    device: torch.device = predictor.runtime.device
+    device = predictor.runtime.device
     with progress_bar() as bar:
         task = bar.add_task("Scoring", total=len(pairs))
         for positions, batch in scoring_batches(dataset, pairs, predictor.batch_pixels, device, workers, group):

@@ -81,6 +81,11 @@ def deciding_score(num_classes: int) -> str:
     return "change_F1" if num_classes == 1 else "F_scd"
 
 
+def main_score(num_classes: int) -> str:
+    """Which of `summary_scores` is quoted and compared by default."""
+    return "change_F1" if num_classes == 1 else "SeK"
+
+
 def class_scores(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> Scores:
     return {
         "IoU": _ratio(hits, true + predicted - hits),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scd.metrics.scores import CLASS_SCORES, HEADLINE_SCORES
+from scd.metrics.scores import CLASS_SCORES, HEADLINE_SCORES, main_score
 from scd.terminal import percent, print_table, say
 
 COSTS = {
@@ -19,7 +19,7 @@ def print_scores(scores: dict[str, Any]) -> None:
     print_table(
         ["protocol", *columns], ([name, *(percent(row[c]) for c in columns)] for name, row in protocols.items())
     )
-    main = "change_F1" if len(scores["per_class"]) == 2 else "SeK"
+    main = main_score(len(scores["per_class"]) - 1)
     if interval := scores["intervals"][main]:
         say(f"  {main}, 95% interval over images: {percent(interval[0])} to {percent(interval[1])}")
     rows = [*scores["per_class"].items(), ("(mean of these)", scores["macro"]), ("(any change)", scores["change"])]
