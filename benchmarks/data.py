@@ -23,7 +23,7 @@ from scd.legend import SECOND
 from scd.terminal import console
 from scd.training.splits import training_splits
 
-_AUGMENT = Augmenter(AugmentConfig(turns_and_flips=True, crop=None))
+_AUGMENT = Augmenter(AugmentConfig(turns_and_flips=True, crop=None), SECOND_NORMALISATION)
 _PAIRS = 16
 warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
 console.quiet = True

@@ -9,6 +9,7 @@ prediction_order: null
 split: null
 conditions: null
 flips: false
+threshold: null
 save_maps: false
 device: auto
 precision: null

@@ -1,6 +1,11 @@
 defaults:
   - common
   - _self_
+  # Unused, but a model may choose them.
+  - loss: null
+  - augment: null
+  - optim: null
+  - trainer: null
   - model: bisrnet
 
 checkpoint: null

@@ -3,10 +3,11 @@ defaults:
   - _self_
   - data: second
   - loss: published
-  - model: bisrnet
   - augment: published
   - optim: sgd
   - trainer: default
+  # After the recipe's groups, so that a model can choose its own.
+  - model: bisrnet
   - tracker: wandb
   - experiment: null
 
@@ -14,6 +15,7 @@ out: null
 seed: 0
 resume: null
 init: null
+teacher: null
 conditions: null
 preview: false
 compare: false
@@ -24,7 +26,7 @@ hydra:
       Train a network, or sweep over several with -m.
 
         scd train experiment=demo
-        scd train data.root=DIR [trainer.epochs=N] [out=DIR]
+        scd train data.root=DIR [model=pyramid_small] [trainer.epochs=N] [out=DIR]
         scd train resume=RUN_DIR
         scd train experiment=ablation data.root=DIR
         scd train -m data.root=DIR model.cross_attention=true,false loss.consistency=true,false

@@ -10,7 +10,7 @@ import torch
 from pydantic import JsonValue, TypeAdapter
 from torch import Tensor, nn
 
-from scd.config import Order, Precision, Reading
+from scd.config import Order, Precision, Reading, Share
 from scd.data.normalisation import SECOND_NORMALISATION, Normalisation
 from scd.errors import UserError, first_line, validation_errors
 from scd.files import atomic_write
@@ -20,7 +20,7 @@ from scd.published import import_published, is_published
 from scd.runs import BEST
 
 FORMAT = "scd"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Description:
-    """All but the weights. Imported weights have no provenance."""
+    """All but the weights. Imported weights have no provenance. A pixel has changed above `threshold`."""
 
     model: dict[str, Any]
     legend: Legend
@@ -64,6 +64,20 @@ class Description:
     formats: tuple[str, str] = ("3 bands of uint8", "3 bands of uint8")
     reading: Reading = field(default_factory=Reading)
     provenance: Provenance | None = None
+    threshold: Share = 0.5
+
+    def plain(self) -> dict[str, Any]:
+        parts = {key: vars(part) for key, part in vars(self).items() if is_dataclass(part)}
+        return {"format": FORMAT, "version": VERSION, **vars(self), **parts, "reading": self.reading.plain()}
+
+    @staticmethod
+    def parse(content: Any) -> "Description":
+        if not isinstance(content, dict) or content.get("format") != FORMAT:
+            raise UserError("neither a checkpoint of scd nor a state dict of the published Bi-SRNet or SSCD-l.")
+        if (version := content.get("version")) not in range(1, VERSION + 1):
+            raise UserError(f"its format is version {version}, and this scd reads up to {VERSION}. Upgrade scd.")
+        with validation_errors():
+            return TypeAdapter(Description).validate_python(content)
 
 
 @dataclass(frozen=True)
@@ -76,15 +90,9 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         weights = {key: value.cpu().contiguous() for key, value in self.model.state_dict().items()}
-        plain = vars(self.description) | {
-            "reading": self.description.reading.plain(),
-            **{key: vars(part) for key, part in vars(self.description).items() if is_dataclass(part)},
-        }
         # Through memory, because torch would report a full disk as a fault of its own.
         buffer = io.BytesIO()
-        torch.save(
-            {"format": FORMAT, "version": VERSION, **plain, "weights": weights, "training": self.training}, buffer
-        )
+        torch.save(self.description.plain() | {"weights": weights, "training": self.training}, buffer)
         with atomic_write(path) as file:
             file.write(buffer.getbuffer())
 
@@ -125,12 +133,7 @@ def _parse(content: Any) -> tuple[Description, dict[str, Tensor]]:
             {"unchanged": SECOND.colours[0]} | {f"class {k}": (0, 0, k) for k in range(1, classes + 1)}
         )
         return Description(spec, SECOND if classes == SECOND.num_classes else numbered, SECOND_NORMALISATION), weights
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise UserError("neither a checkpoint of scd nor a state dict of the published Bi-SRNet or SSCD-l.")
-    if content.get("version") != VERSION:
-        raise UserError(f"its format is version {content.get('version')}, and this scd reads {VERSION}. Upgrade scd.")
-    with validation_errors():
-        return TypeAdapter(Description).validate_python(content), content.get("weights", {})
+    return Description.parse(content), content.get("weights", {})
 
 
 def _load_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:

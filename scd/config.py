@@ -1,4 +1,7 @@
-"""The shape of each command's config, checked once. The defaults, with their meanings, are in conf/."""
+"""The shape of each command's config, checked once. The defaults are in conf/.
+
+A default here is what a key means in a run folder that was written without it.
+"""
 
 import os
 import re
@@ -15,6 +18,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    model_validator,
 )
 
 SPLITS = ("train", "val", "test")
@@ -52,6 +56,8 @@ def _check_ratios(ratios: list[float]) -> list[float]:
 
 
 UserPath = Annotated[Path, AfterValidator(_expand_home)]
+UserPaths = UserPath | Annotated[list[UserPath], Field(min_length=1)]
+Share = Annotated[float, Field(gt=0, lt=1)]
 Pattern = Annotated[str, AfterValidator(_check_pattern)]
 Ratios = Annotated[
     list[NonNegativeFloat],
@@ -100,7 +106,7 @@ class DataConfig(Reading):
     train_list: UserPath | None
     val_list: UserPath | None
     test_list: UserPath | None
-    val_fraction: Annotated[float, Field(gt=0, lt=1)]
+    val_fraction: Share
     ratios: Ratios | None
     place: Pattern | None
     levels: Annotated[int, Field(ge=2, le=5)]
@@ -126,11 +132,18 @@ class DataConfig(Reading):
 class LossConfig(Section):
     consistency: bool
     balanced_change: bool
+    dice: NonNegativeFloat = 0.0
+    lovasz: NonNegativeFloat = 0.0
+    deep_supervision: NonNegativeFloat = 0.0
+    pseudo_labels: NonNegativeFloat = 0.0
+    distillation: NonNegativeFloat = 1.0
 
 
 class AugmentConfig(Section):
     turns_and_flips: bool
     crop: Annotated[int, Field(ge=32, le=MAX_WINDOW)] | None
+    swap_dates: bool = False
+    colour_jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
 
 
 class OptimConfig(Section):
@@ -139,6 +152,8 @@ class OptimConfig(Section):
     momentum: Annotated[float, Field(ge=0, lt=1)]
     weight_decay: NonNegativeFloat
     power: NonNegativeFloat
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    encoder_share: NonNegativeFloat = 1.0
 
 
 class TrainerConfig(Section):
@@ -149,9 +164,10 @@ class TrainerConfig(Section):
     workers: NonNegativeInt | None
     accumulate: PositiveInt
     clip_norm: PositiveFloat | None
-    ema: Annotated[float, Field(gt=0, lt=1)] | None
+    ema: Share | None
     patience: PositiveInt | None
     max_minutes: PositiveFloat | None
+    tune_threshold: bool = False
 
 
 class TrackerConfig(Section):
@@ -180,18 +196,20 @@ class TrainConfig(DataJob):
     seed: Seed
     resume: UserPath | None
     init: UserPath | None
+    teacher: UserPaths | None = None
     conditions: UserPath | None
     preview: bool
     compare: bool
 
 
 class EvaluateConfig(DataJob):
-    checkpoint: UserPath | None
+    checkpoint: UserPaths | None
     predictions: UserPath | None
     prediction_order: Order | None
     split: Literal["train", "val", "test", "all"] | None
     conditions: UserPath | None
     flips: bool
+    threshold: Share | None
     save_maps: bool
     device: Device
     precision: Precision | None
@@ -213,5 +231,24 @@ class ProfileConfig(Job):
     bands: PositiveInt
     device: Device
     precision: Precision
-    # `model=sscdl` also switches a loss off.
-    loss: dict[str, Any] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_recipe(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A model brings its recipe, which a profile has no use for."""
+        return {key: value for key, value in values.items() if key not in ("loss", "augment", "optim", "trainer")}
+
+
+def implied_settings(section: type[Section] = TrainConfig, prefix: str = "") -> dict[str, Any]:
+    """By dotted key, the values that a run had for the keys that its files lack."""
+    implied: dict[str, Any] = {}
+    for key, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            implied |= implied_settings(field.annotation, f"{prefix}{key}.")
+        elif not field.is_required():
+            implied[f"{prefix}{key}"] = field.default
+    return implied
+
+
+def as_list(one_or_more: Any) -> list[Any]:
+    return one_or_more if isinstance(one_or_more, list) else [one_or_more]

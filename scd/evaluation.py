@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from scd.checkpoint import Description, load_checkpoint
+from scd.checkpoint import Description
 from scd.config import DataConfig, EvaluateConfig
 from scd.data.conditions import read_conditions
 from scd.data.dataset import Dataset
 from scd.data.predictions import PredictionFolder
 from scd.errors import UserError, some
 from scd.files import output_folder
-from scd.inference.predictor import Predictor, runtime_for
+from scd.inference.predictor import Predictor
 from scd.inference.results import Results, gather_results
 from scd.inference.scoring import score_folder, score_model
 from scd.inference.selection import Selection, select_pairs
@@ -23,11 +23,11 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     """Returns what `metrics.json` holds."""
     if (config.checkpoint is None) == (config.predictions is None):
         raise UserError("Give one of checkpoint=FILE and predictions=DIR.")
-    if config.predictions and (config.flips or config.save_maps):
-        raise UserError("flips and save_maps need checkpoint=FILE, not predictions=DIR.")
+    if config.predictions and (config.flips or config.save_maps or config.threshold):
+        raise UserError("flips, threshold and save_maps need checkpoint=FILE, not predictions=DIR.")
     outputs = (*RESULTS, *(MAP_FOLDERS if config.save_maps else ()))
     with output_folder(config.out, Path("evaluations"), config.plain(), outputs, keep_if=[METRICS]) as folder:
-        results = _score_checkpoint(config, config.checkpoint, folder) if config.checkpoint else _score_folder(config)
+        results = _score_checkpoint(config, folder) if config.checkpoint else _score_folder(config)
         report_results(folder, results)
     if config.save_maps:
         say(f"Maps:    {some(folder / name for name in MAP_FOLDERS)}")
@@ -45,19 +45,20 @@ def _score_folder(config: EvaluateConfig) -> Results:
     return gather_results(dataset, selection, tally, conditions, context, history=[])
 
 
-def _score_checkpoint(config: EvaluateConfig, path: Path, folder: Path) -> Results:
-    checkpoint = load_checkpoint(path)
-    description, provenance = checkpoint.description, checkpoint.description.provenance
-    runtime = runtime_for(checkpoint, config.device, config.precision)
+def _score_checkpoint(config: EvaluateConfig, folder: Path) -> Results:
+    assert config.checkpoint
+    predictor = Predictor.load(config.checkpoint, config.device, config.precision, config.flips, config.threshold)
+    description, provenance = predictor.description, predictor.description.provenance
     dataset = _open_as_trained(config.data, description)
     _check_classes(description, dataset)
     conditions = read_conditions(config.conditions, dataset.pairs)
     selection = select_pairs(dataset, config.split, provenance)
     _check_images(description, dataset, selection)
     _say_what_is_held_out(selection)
-    predictor = Predictor(checkpoint, runtime, config.flips)
     tally = score_model(predictor, dataset, selection.pairs, maps=folder if config.save_maps else None)
-    context = predictor.context | ({} if provenance else {"settings": {"checkpoint": str(path)}})
+    context = predictor.context
+    if provenance is None:
+        context["settings"]["checkpoint"] = config.plain()["checkpoint"]
     return gather_results(dataset, selection, tally, conditions, context, provenance.history if provenance else [])
 
 

@@ -14,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from scd.checkpoint import load_checkpoint
 from scd.config import ProfileConfig
 from scd.files import output_folder, write_json
-from scd.inference.predictor import frozen_copy
+from scd.inference.networks import frozen_copy
 from scd.models import build_model
 from scd.reporting.tables import COSTS
 from scd.runtime import Runtime

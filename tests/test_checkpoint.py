@@ -32,7 +32,7 @@ def test_loading_runs_no_code(trained, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 99}, "version 99"),
         ({"format": "other"}, "neither a checkpoint"),
         ({"model": {"name": "bisrnet", "_target_": "os.getcwd"}}, "_target_"),
         ({"model": {"name": "bisrnet", "encoder": "local-dir:somewhere"}}, "no network"),
@@ -83,8 +83,8 @@ def test_published_weights_evaluate(tmp_path, capsys):
 
 def test_decoding_skips_class_0_and_keeps_nodata(trained):
     predictor = Predictor.load(trained[1] / "best.pt")
-    predictor.model.change_head[-1].bias.fill_(1e4)
-    for head in predictor.model.semantic_heads:
+    predictor.networks[0].model.change_head[-1].bias.fill_(1e4)
+    for head in predictor.networks[0].model.semantic_heads:
         head.bias[0] = 1e4
     image1, image2 = (image.astype(float) for image in pair(0)[:2])
     image2[3, 4, 1] = np.nan

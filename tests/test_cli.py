@@ -49,7 +49,7 @@ def test_the_manual_explains_every_key(command):
         ("train trainer.precision=int8", "trainer.precision: .*'bf16'"),
         ("train trainer.precision=fp16 trainer.device=cpu", "needs a CUDA device"),
         ("train trainer.device=cuda:99", "CUDA devices"),
-        ("train model=unet", "Choose from bisrnet, sscdl"),
+        ("train model=unet", "Choose from bisrnet, .*sscdl"),
         ("train seed=1,2", "add -m"),
         ("train some/folder", "key=value"),
         ("train data.place=(", "data.place: .*regular expression"),

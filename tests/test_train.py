@@ -6,6 +6,7 @@ import yaml
 import scd
 from scd.config import AugmentConfig
 from scd.data.augment import Augmenter
+from scd.data.normalisation import SECOND_NORMALISATION
 from scd.data.reader import Sample
 from tests.helpers import TINY, cli, failure, history, pair, read_json, save, write_pair, write_second, write_splits
 
@@ -94,7 +95,7 @@ def test_augmentation_moves_everything_together_in_all_eight_ways():
     seen = set()
     for crop in (None, 32):
         for seed in range(60):
-            result = Augmenter(AugmentConfig(turns_and_flips=True, crop=crop))(sample, [seed])
+            result = Augmenter(AugmentConfig(turns_and_flips=True, crop=crop), SECOND_NORMALISATION)(sample, [seed])
             assert all((np.atleast_3d(array) == result.change[..., None]).all() for array in result)
             if crop is None:
                 seen.add(result.change.tobytes())

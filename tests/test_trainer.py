@@ -112,6 +112,6 @@ def test_what_the_first_network_saw_is_never_held_out(trained, tmp_path):
     write_second(tmp_path / "data/train", range(50, 54))
     write_second(tmp_path / "data/val", [60, 61, seen[0]])
     arguments = f"data.root={tmp_path / 'data'}", *TINY, f"init={run / 'best.pt'}"
-    assert "pass model.encoder=test_resnet" in failure("train", *arguments, "model.encoder=resnet10t")
+    assert "pass model=bisrnet model.encoder=test_resnet" in failure("train", *arguments, "model.encoder=resnet10t")
     assert scd.train(*arguments, f"out={tmp_path / 'run'}")["pairs"] == 2
     assert scd.evaluate(f"checkpoint={tmp_path / 'run/best.pt'}", f"data.root={data}", "split=all")["trained_on"] == 16

@@ -8,3 +8,4 @@ clip_norm: null
 ema: null
 patience: null
 max_minutes: null
+tune_threshold: false

@@ -10,6 +10,7 @@ _INPUT_PATHS = {
     "predictions",
     "resume",
     "init",
+    "teacher",
     "conditions",
     "runs",
     "model.pretrained",
@@ -35,11 +36,16 @@ def quote_text(argument: str, is_sweep: bool = False) -> str:
         return argument
     if not value:
         return f"{key}=null"  # As an unset shell variable leaves it; an empty path would mean this folder.
-    values = _sweep_values(value) if is_sweep and name in _INPUT_PATHS else [value]
+    if name in _INPUT_PATHS and re.fullmatch(r"\[.+\]", value) and not _exists(value):
+        if "'" in value or '"' in value:
+            return argument
+        lists = value[1:-1].split("],[")
+        return f"{key}=" + ",".join(f"[{','.join(quoted(path.strip()) for path in _paths(one))}]" for one in lists)
+    values = _paths(value) if is_sweep and name in _INPUT_PATHS else [value]
     return f"{key}={','.join(map(quoted, values))}"
 
 
-def _sweep_values(text: str) -> list[str]:
+def _paths(text: str) -> list[str]:
     """Split at commas, except those inside an existing path."""
     parts, values = text.split(","), []
     while parts:

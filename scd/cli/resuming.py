@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from scd.config import FREE_ON_RESUME, TrainConfig
+from scd.config import FREE_ON_RESUME, TrainConfig, implied_settings
 from scd.errors import UserError, validation_errors
 from scd.runs import CONFIG, as_text, flatten, saved_config
 
@@ -19,7 +19,7 @@ def resumed_config(asked: TrainConfig, changed: Iterable[str]) -> TrainConfig:
         section, _, name = key.rpartition(".")
         if FREE_ON_RESUME.fullmatch(key):
             (saved[section] if section else saved)[name] = wanted[key]
-        elif (own := flatten(saved).get(key)) != wanted[key]:
+        elif (own := _settings(saved).get(key)) != wanted[key]:
             raise UserError(
                 f"resume: the run has {key}={as_text(own)}, and cannot go on with {as_text(wanted[key])}. "
                 "To train on from its weights with other settings, pass init=RUN_DIR/last.pt instead."
@@ -32,8 +32,12 @@ def earlier_run(sweep: Path, config: TrainConfig) -> Path | None:
     """The folder in which this sweep has already begun this job."""
 
     def identity(plain: dict[str, Any]) -> dict[str, Any]:
-        return {k: v for k, v in flatten(plain).items() if k.startswith("data.") or not FREE_ON_RESUME.fullmatch(k)}
+        return {k: v for k, v in _settings(plain).items() if k.startswith("data.") or not FREE_ON_RESUME.fullmatch(k)}
 
     wanted = identity(config.plain())
     folders = sorted(path.parent for path in sweep.glob(f"*/{CONFIG}"))
     return next((folder for folder in folders if identity(saved_config(folder)) == wanted), None)
+
+
+def _settings(config: dict[str, Any]) -> dict[str, Any]:
+    return implied_settings() | flatten(config)

@@ -55,7 +55,7 @@ def _explanations(rows: list[dict[str, Any]], runs: list[Run]) -> list[str]:
         ),
         "Each interval holds on its own. Of twenty variants that change nothing, expect one to seem real.": len(rows)
         > 2,
-        "The best epoch is chosen on val, so scores on val are slightly optimistic.": any(
+        "The best epoch, and a tuned threshold, are chosen on val, so scores on val are slightly optimistic.": any(
             run.metrics["split"] == "val" and run.metrics["settings"].get("weights") == "best" for run in runs
         ),
         "Some runs were trained on pairs that they are scored on. These are not held-out scores.": any(
@@ -70,6 +70,6 @@ def _profile(variant: Variant) -> dict[str, Any]:
 
     folder = variant.runs[0].folder
     path = folder / BEST if (folder / BEST).exists() else saved_config(folder).get("checkpoint")
-    if path is None:
-        raise UserError(f"profile=true: {folder} has no checkpoint to profile.")
+    if path is None or isinstance(path, list):
+        raise UserError(f"profile=true: {folder} has no single checkpoint to profile.")
     return profile_checkpoint(Path(path))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from scd.comparison.runs import Run
+from scd.config import implied_settings
 from scd.errors import UserError, some
 from scd.metrics.intervals import Replicates, difference_interval, resampled_scores
 from scd.metrics.scores import plain, summary_scores
@@ -25,7 +26,7 @@ class Variant:
 
 
 def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
-    settings = [{key: as_text(value) for key, value in run.metrics["settings"].items()} for run in runs]
+    settings = [_settings(run) for run in runs]
     keys = dict.fromkeys(key for own in settings for key in own)
     differing = [key for key in keys if len({own.get(key) for own in settings}) > 1]
     variants: dict[str, Variant] = {}
@@ -41,6 +42,13 @@ def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
     if repeats:
         notes.append(f"Left out, since they repeat another run's settings and seed: {some(repeats, 10)}.")
     return list(variants.values())
+
+
+def _settings(run: Run) -> dict[str, str]:
+    settings = run.metrics["settings"]
+    if "trainer.epochs" in settings:
+        settings = settings | {key: value for key, value in implied_settings().items() if key not in settings}
+    return {key: as_text(value) for key, value in settings.items()}
 
 
 def choose_baseline(variants: list[Variant], wanted: str | None) -> Variant:

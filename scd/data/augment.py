@@ -1,4 +1,4 @@
-"""Random changes to a training sample, the same for its two dates and all its maps."""
+"""Random changes to a training sample. Its dates and maps move together, and each date has its own colours."""
 
 import os
 import random
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scd.config import AugmentConfig
+from scd.data.normalisation import Normalisation
 from scd.data.orientation import ORIENTATIONS
 from scd.data.reader import Sample
 from scd.legend import UNKNOWN
@@ -30,8 +31,8 @@ class _TurnAndFlip(A.DualTransform):
 
 
 class Augmenter:
-    def __init__(self, config: AugmentConfig) -> None:
-        self.crop = config.crop
+    def __init__(self, config: AugmentConfig, normalisation: Normalisation) -> None:
+        self.config, self.normalisation = config, normalisation
         steps = [A.RandomCrop(config.crop, config.crop)] if config.crop else []
         if config.turns_and_flips:
             steps.append(_TurnAndFlip(p=1))
@@ -40,11 +41,29 @@ class Augmenter:
 
     def __call__(self, sample: Sample[np.ndarray], seed: Sequence[int]) -> Sample[np.ndarray]:
         """The result depends on `seed` alone, not on the worker or the order of calls."""
-        if self.crop:
-            sample = pad(sample, self.crop, self.crop)
-        self.steps.set_random_state(np.random.default_rng(seed), random.Random(str(seed)))
+        config, generator = self.config, np.random.default_rng(seed)
+        if config.crop:
+            sample = pad(sample, config.crop, config.crop)
+        self.steps.set_random_state(generator, random.Random(str(seed)))
         result = self.steps(**dict(zip(_TARGETS, sample, strict=True)))
-        return Sample(*(result[target] for target in _TARGETS))
+        image1, image2, label1, label2, change, nodata = (result[target] for target in _TARGETS)
+        if generator.random() < 0.5 and config.swap_dates:
+            image1, image2, label1, label2 = image2, image1, label2, label1
+        if config.colour_jitter:
+            image1, image2 = self._jitter(image1, 0, generator), self._jitter(image2, 1, generator)
+        return Sample(image1, image2, label1, label2, change, nodata)
+
+    def _jitter(self, image: np.ndarray, date: int, generator: np.random.Generator) -> np.ndarray:
+        """Contrast and brightness, of all bands together and half as much of each alone.
+
+        In units of the bands' spread, and unclipped, since albumentations' colour transforms assume RGB in 0..1.
+        """
+        mean, std = self.normalisation.mean[date], self.normalisation.std[date]
+        draws = generator.uniform(-1, 1, (2, 1)) + generator.uniform(-0.5, 0.5, (2, len(mean)))
+        contrast, brightness = self.config.colour_jitter * draws
+        gain, offset = np.tile([1 + contrast, brightness * std - contrast * mean], image.shape[1]).astype(np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):  # No-data may hold anything.
+            return (image.reshape(len(image), -1) * gain + offset).reshape(image.shape)
 
 
 def pad(sample: Sample[np.ndarray], height: int, width: int) -> Sample[np.ndarray]:

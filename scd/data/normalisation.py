@@ -21,14 +21,19 @@ class Normalisation:
     std: tuple[PerBand, PerBand]
 
     @classmethod
-    def measure(cls, facts: Sequence[PairFacts]) -> "Normalisation":
-        """Over every pixel that has data."""
+    def measure(cls, facts: Sequence[PairFacts], pooled: bool = False) -> "Normalisation":
+        """Over every pixel that has data. `pooled` gives both dates the statistics of the two together."""
         weights = [one.valid for one in facts]
         if not any(weights):
             raise UserError("Every pixel of the training split is no-data. Check data.nodata.")
         means, variances = np.array([one.moments for one in facts]).transpose(2, 0, 1, 3)
-        mean = np.average(means, 0, weights)
-        std = np.sqrt(np.average(variances + (means - mean) ** 2, 0, weights))
+
+        def average(values: np.ndarray) -> np.ndarray:
+            by_date = np.average(values, 0, weights)
+            return (by_date + by_date[::-1]) / 2 if pooled else by_date
+
+        mean = average(means)
+        std = np.sqrt(average(variances + (means - mean) ** 2))
         std[std <= 1e-6 * np.abs(mean)] = 1  # A constant band.
         (mean1, mean2), (std1, std2) = mean.tolist(), std.tolist()
         return cls((tuple(mean1), tuple(mean2)), (tuple(std1), tuple(std2)))

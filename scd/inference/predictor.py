@@ -1,22 +1,23 @@
 """The one way from raw images to decoded maps, so that validation and evaluation cannot disagree."""
 
-import copy
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from scd.checkpoint import Checkpoint, load_checkpoint
+from scd.checkpoint import Checkpoint, Description, load_checkpoint
 from scd.data.images import where_not_finite
 from scd.data.reader import Array
 from scd.errors import UserError
-from scd.models import ChangeLogits
-from scd.models.winograd import WinogradConv2d
+from scd.inference.networks import TorchNetwork, describe_ensemble
+from scd.models.output import ChangeLogits, ChangeProbabilities
 from scd.runtime import Runtime
 
-_FLIPS = ((), (2,), (3,), (2, 3))
+_FLIPS = ((), (1,), (2,), (1, 2))
 
 
 class Prediction(NamedTuple, Generic[Array]):
@@ -28,36 +29,50 @@ class Prediction(NamedTuple, Generic[Array]):
 
 
 class Predictor:
-    """Holds a frozen copy of the network. With `flips`, probabilities are averaged over the four flips."""
+    """Averages probabilities over its views of a pair: each checkpoint's, and with `flips`, of four flips each."""
 
-    def __init__(self, checkpoint: Checkpoint, runtime: Runtime, flips: bool = False) -> None:
-        self.legend = checkpoint.description.legend
-        self.normalisation = checkpoint.description.normalisation
-        self.runtime, self.flips = runtime, flips
-        self.context = _context(checkpoint) | {"runtime": str(runtime), "flips": flips}
-        self.model = frozen_copy(checkpoint.model, runtime)
+    def __init__(
+        self, checkpoints: Sequence[Checkpoint], runtime: Runtime, flips: bool = False, threshold: float | None = None
+    ) -> None:
+        self.description = describe_ensemble([checkpoint.description for checkpoint in checkpoints])
+        self.legend, self.runtime = self.description.legend, runtime
+        self.threshold = threshold or self.description.threshold
+        self.flips = _FLIPS if flips else _FLIPS[:1]
+        self.networks = [TorchNetwork(checkpoint, runtime) for checkpoint in checkpoints]
+        self.context = _context(self.description, checkpoints[0], threshold)
+        self.context |= {"runtime": str(runtime), "flips": flips, "threshold": self.threshold}
 
     @classmethod
     def load(
-        cls, path: str | Path, device: str = "auto", precision: str | None = None, flips: bool = False
+        cls,
+        path: str | Path | Sequence[str | Path],
+        device: str = "auto",
+        precision: str | None = None,
+        flips: bool = False,
+        threshold: float | None = None,
     ) -> "Predictor":
-        checkpoint = load_checkpoint(path)
-        return cls(checkpoint, runtime_for(checkpoint, device, precision), flips)
+        """Several paths make an ensemble."""
+        checkpoints = [load_checkpoint(one) for one in ([path] if isinstance(path, str | Path) else path)]
+        return cls(checkpoints, _runtime_for(checkpoints[0].description, device, precision), flips, threshold)
 
     @property
     def batch_pixels(self) -> int:
         """Fixed by the device, because rounding can depend on the size of a batch."""
         return 512 * 512 * (1 if self.runtime.device.type == "cpu" else 8)
 
+    @property
+    def views(self) -> int:
+        return len(self.networks) * len(self.flips)
+
     def predict(self, image1: np.ndarray, image2: np.ndarray) -> Prediction[np.ndarray]:
         """Two (H, W, bands) images, in the training files' own values, to (H, W) maps. NaN is no-data."""
-        images = [np.atleast_3d(image) for image in (image1, image2)]
-        if images[0].shape != images[1].shape or images[0].shape[2:] != (self.normalisation.bands,):
+        images, bands = [np.atleast_3d(image) for image in (image1, image2)], self.description.normalisation.bands
+        if images[0].shape != images[1].shape or images[0].shape[2:] != (bands,):
             raise UserError(
-                f"Expected two images of one shape, (height, width, {self.normalisation.bands}), "
+                f"Expected two images of one shape, (height, width, {bands}), "
                 f"but got {images[0].shape} and {images[1].shape}."
             )
-        first, second = (image.astype(np.float32, order="C") for image in images)
+        first, second = (image.astype(np.uint8 if image.dtype == np.uint8 else np.float32, "C") for image in images)
         nodata = where_not_finite(first) | where_not_finite(second)
         maps = self(*(torch.from_numpy(array)[None].to(self.runtime.device) for array in (first, second, nodata)))
         return Prediction(*(ids[0].cpu().numpy() for ids in maps))
@@ -65,49 +80,59 @@ class Predictor:
     @torch.no_grad()
     def __call__(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> Prediction[Tensor]:
         """A batch on the device, with the fields of a `Sample`."""
-        images = self.normalisation(image1, image2, nodata)
-        change, *classes = self._flip_averaged(images) if self.flips else self._evidence(images)
-        changed = (change[:, 0] > (0.5 if self.flips else 0)).view(torch.uint8)
-        # `max` is twenty times quicker than `argmax` over this axis on the CPU.
-        labels = [(scores.max(1).indices.byte() + 1) * changed for scores in classes] or [changed, changed]
-        return Prediction(*(ids | nodata for ids in (*labels, changed)))
+        if self.views > 1:
+            return decode(self.probabilities(image1, image2, nodata), self.threshold, nodata)
+        # One view's logits rank as its probabilities would. Class 0 is no answer inside a changed region.
+        *dates, change = self.networks[0](image1, image2, nodata)
+        classes = [date[:, 1:] for date in dates if date is not None]
+        return _decode(classes, change > math.log(self.threshold / (1 - self.threshold)), nodata)
 
-    def _evidence(self, images: list[Tensor]) -> list[Tensor]:
-        """The logits of change and of each date's classes 1..K. Class 0 is no answer inside a changed region."""
-        with self.runtime.autocast():
-            logits: ChangeLogits = self.model(*images)
-        return [logits.change, *(date[:, 1:] for date in (logits.semantic1, logits.semantic2) if date is not None)]
+    @torch.no_grad()
+    def probabilities(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> ChangeProbabilities:
+        views = (logits.probabilities() for logits in self._logits(image1, image2, nodata))
+        total = next(views)
+        for count, view in enumerate(views, 2):
+            for mean, values in zip(total, view, strict=True):
+                if mean is not None and values is not None:
+                    mean.lerp_(values, 1 / count)
+        return total
 
-    def _flip_averaged(self, images: list[Tensor]) -> list[Tensor]:
-        views = []
-        for axes in _FLIPS:
-            change, *classes = (x.flip(axes) for x in self._evidence([image.flip(axes) for image in images]))
-            views.append([change.sigmoid(), *(logits.softmax(1) for logits in classes)])
-        return [torch.stack(probabilities).mean(0) for probabilities in zip(*views, strict=True)]
-
-
-def frozen_copy(model: nn.Module, runtime: Runtime) -> nn.Module:
-    """On the runtime's path, with whatever can be computed once for fixed weights."""
-    frozen = runtime.prepare(copy.deepcopy(model)).eval().requires_grad_(False)
-    for module in frozen.modules():
-        if isinstance(module, WinogradConv2d):
-            module.freeze()
-    return frozen
+    def _logits(self, *batch: Tensor) -> Iterator[ChangeLogits]:
+        for axes in self.flips:
+            # As floats, because torch cannot flip 16-bit unsigned integers.
+            flipped = [tensor.float().flip(axes) for tensor in batch] if axes else batch
+            for network in self.networks:
+                logits = network(*flipped)
+                back = [axis + 1 for axis in axes]
+                yield ChangeLogits(*(x.flip(back) if axes and x is not None else x for x in logits))  # type: ignore[arg-type]
 
 
-def _context(checkpoint: Checkpoint) -> dict[str, Any]:
+def decode(probabilities: ChangeProbabilities, threshold: float, nodata: Tensor) -> Prediction[Tensor]:
+    *dates, change = probabilities
+    return _decode([date for date in dates if date is not None], change > threshold, nodata)
+
+
+def _decode(classes: list[Tensor], is_changed: Tensor, nodata: Tensor) -> Prediction[Tensor]:
+    changed = is_changed[:, 0].view(torch.uint8)
+    # `max` is twenty times quicker than `argmax` over this axis on the CPU.
+    labels = [(scores.max(1).indices.byte() + 1) * changed for scores in classes] or [changed, changed]
+    return Prediction(*(ids | nodata for ids in (*labels, changed)))
+
+
+def _context(description: Description, first: Checkpoint, threshold: float | None) -> dict[str, Any]:
     """What `metrics.json` says of the network, by which `compare` groups runs."""
-    trained = checkpoint.description.provenance
+    trained, chosen = description.provenance, {"threshold": threshold} if threshold else {}
     if trained is None:
-        return {"epoch": None, "seed": None, "settings": {}}
-    weights = "last" if checkpoint.training else "best"
-    return {"epoch": trained.epoch, "seed": trained.seed, "settings": trained.settings | {"weights": weights}}
+        return {"epoch": None, "seed": None, "settings": chosen}
+    weights = "last" if first.training else "best"
+    settings = trained.settings | {"weights": weights} | chosen
+    return {"epoch": trained.epoch or None, "seed": trained.seed, "settings": settings}
 
 
-def runtime_for(checkpoint: Checkpoint, device: str, precision: str | None) -> Runtime:
+def _runtime_for(description: Description, device: str, precision: str | None) -> Runtime:
     """With no `precision` given, the one that training scored in, if the device is of the same kind."""
     runtime = Runtime.choose(device, precision or "auto")
-    trained = checkpoint.description.provenance
+    trained = description.provenance
     if precision is None and trained and trained.device == runtime.device.type:
         return Runtime.choose(device, trained.precision)
     return runtime

@@ -1,6 +1,7 @@
 """Counting a network's or a folder's predictions against the truth."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,11 @@ from scd.data.reader import Sample, scored_form
 from scd.data.survey import read_each
 from scd.errors import DataFaults
 from scd.group import ALONE, Group
-from scd.inference.predictor import Prediction, Predictor
+from scd.inference.predictor import Prediction, Predictor, decode
 from scd.inference.tally import Tally
 from scd.legend import UNKNOWN, Legend
 from scd.metrics.confusion import Confusion
+from scd.models.output import ChangeProbabilities
 from scd.runs import MAP_FOLDERS
 from scd.terminal import progress_bar
 
@@ -30,20 +32,22 @@ def validate(
     pairs: Sequence[Pair],
     workers: int | None,
     group: Group,
-    stop: Callable[[], bool],
-) -> Confusion:
-    """The totals alone, without leaving the device. Ends early, and incomplete, once `stop` says so."""
-    confusion = Confusion(dataset.legend.num_classes, predictor.runtime.device)
-    for _, batch, predicted in _predictions(predictor, dataset, pairs, workers, group):
-        confusion.update(
-            scored_form(batch.label1, batch.change), scored_form(batch.label2, batch.change), *predicted[:2]
-        )
+    thresholds: Sequence[float],
+    stop: Callable[[], bool] = bool,
+) -> list[Confusion]:
+    """The totals alone, at each threshold, without leaving the device. Ends early, and incomplete, on `stop`."""
+    classes = dataset.legend.num_classes
+    confusions = [Confusion(classes, predictor.runtime.device) for _ in thresholds]
+    for _, batch, probabilities in _predictions(predictor, dataset, pairs, workers, group):
+        truth = scored_form(batch.label1, batch.change), scored_form(batch.label2, batch.change)
+        anywhere = decode(probabilities, -1, batch.nodata)
+        for threshold, confusion in zip(thresholds, confusions, strict=True):
+            changed = probabilities.change[:, 0] > threshold
+            confusion.update(*truth, anywhere.label1 * changed, anywhere.label2 * changed)
         if stop():
             break
-    total = Confusion(confusion.num_classes)
-    for part in group.gather(Confusion(confusion.num_classes).add(confusion)):
-        total.add(part)
-    return total
+    parts = group.gather([Confusion(classes).add(confusion) for confusion in confusions])
+    return [reduce(Confusion.add, same_threshold) for same_threshold in zip(*parts, strict=True)]
 
 
 def score_model(
@@ -57,7 +61,8 @@ def score_model(
     """Pair by pair. `pairs` must have been checked. With `maps`, the predictions are saved in that folder."""
     tally = Tally.start(dataset, pairs)
     names = tally.counts.names.tolist()
-    for positions, batch, predicted in _predictions(predictor, dataset, pairs, workers, group):
+    for positions, batch, probabilities in _predictions(predictor, dataset, pairs, workers, group):
+        predicted = decode(probabilities, predictor.threshold, batch.nodata)
         for index, position in enumerate(positions):
             sample = Sample(*(tensor[index].cpu().numpy().copy() for tensor in batch))
             prediction = Prediction(*(ids[index].cpu().numpy().copy() for ids in predicted))
@@ -89,16 +94,16 @@ def score_folder(folder: PredictionFolder, dataset: Dataset, pairs: Sequence[Pai
 
 def _predictions(
     predictor: Predictor, dataset: Dataset, pairs: Sequence[Pair], workers: int | None, group: Group
-) -> Iterator[tuple[list[int], Sample[Tensor], Prediction[Tensor]]]:
+) -> Iterator[tuple[list[int], Sample[Tensor], ChangeProbabilities]]:
     """This process's batches, each with its pairs' positions."""
     device = predictor.runtime.device
     with progress_bar() as bar:
         task = bar.add_task("Scoring", total=len(pairs))
         for positions, batch in scoring_batches(dataset, pairs, predictor.batch_pixels, device, workers, group):
-            predicted = predictor(batch.image1, batch.image2, batch.nodata)
+            probabilities = predictor.probabilities(batch.image1, batch.image2, batch.nodata)
             if dataset.legend.num_classes == 1:  # Any network can be scored on change alone.
-                predicted = Prediction(predicted.change, predicted.change, predicted.change)
-            yield positions, batch, predicted
+                probabilities = ChangeProbabilities(None, None, probabilities.change)
+            yield positions, batch, probabilities
             bar.update(task, completed=positions[-1] + 1)
 
 

@@ -9,10 +9,17 @@ from torch import nn
 from scd.errors import UserError, validation_errors
 from scd.models.bisrnet import BiSRNet
 from scd.models.output import ChangeLogits
+from scd.models.pyramid import PyramidNet
 
-__all__ = ["MODELS", "BiSRNet", "ChangeLogits", "build_model"]
+__all__ = ["MODELS", "BiSRNet", "ChangeLogits", "PyramidNet", "build_model"]
 
-MODELS: dict[str, type[nn.Module]] = {"bisrnet": BiSRNet, "sscdl": BiSRNet}
+MODELS: dict[str, type[nn.Module]] = {
+    "bisrnet": BiSRNet,
+    "sscdl": BiSRNet,
+    "pyramid_small": PyramidNet,
+    "pyramid_base": PyramidNet,
+    "pyramid_large": PyramidNet,
+}
 
 
 def build_model(spec: Mapping[str, Any], num_classes: int, bands: int) -> nn.Module:

@@ -11,7 +11,8 @@ from timm.models.resnet import BasicBlock
 from torch import Tensor, nn
 
 from scd.models.attention import Attention, CrossAttention
-from scd.models.encoder import Encoder, resize
+from scd.models.encoder import Encoder
+from scd.models.layers import resize
 from scd.models.output import ChangeLogits
 
 _WIDTH = 128
@@ -48,6 +49,10 @@ class BiSRNet(nn.Module):
         # Built last, so that ablations with one seed start all their other parts from the same weights.
         self.self_attention = Attention(_WIDTH, scaled_attention) if self_attention else None
         self.cross_attention = CrossAttention(_WIDTH, scaled_attention) if cross_attention and heads else None
+
+    @property
+    def change_stages(self) -> dict[nn.Module, int]:
+        return {self.change_blocks[index]: _WIDTH for index in (1, 3)}
 
     def forward(self, image1: Tensor, image2: Tensor) -> ChangeLogits:
         features: tuple[Tensor, ...]

@@ -1,119 +1,91 @@
-"""The one adapter from timm's networks to feature maps."""
+"""A timm network's maps as the networks want them: one at 1/8 size, or a pyramid."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scd.errors import UserError, first_line, some
+from scd.models.backbone import Backbone
+from scd.models.layers import ConvBlock, pad_to_multiple, resize
 from scd.models.recompute import recomputed
 
-# Transformers take any image size only when asked, and each family has its own word for it.
-_ANY_SIZE_OPTIONS: tuple[dict[str, bool], ...] = (
-    {"dynamic_img_size": True},
-    {"strict_img_size": False, "always_partition": True},
-)
 
-
-class Encoder(nn.Module):
+class Encoder(Backbone):
     """Any timm network as (N, bands, H, W) -> (N, `channels`, ceil(H / 8), ceil(W / 8)).
 
     A ResNet loses the strides of its last two stages, without dilation, as in Bi-SRNet. Other networks keep
     theirs, and their maps of 1/8 size and smaller are resized to 1/8 and concatenated.
-
-    `pretrained` is True for timm's weights, or the path of a file that holds them.
     """
 
     STRIDE = 8
 
     def __init__(self, name: str, bands: int = 3, pretrained: bool | Path = False) -> None:
-        super().__init__()
-        # A name such as `hf-hub:...` would let a checkpoint choose what is downloaded.
-        if ":" in name or not timm.is_model(name):
-            raise UserError(f"model.encoder: timm has no network {name!r}. See timm.list_models().")
-        self.is_resnet = timm.models.is_model_in_modules(name, ["resnet"])
-        options = {"output_stride": self.STRIDE, "out_indices": (4,)} if self.is_resnet else {}
-        self.body, self.fixed_size = _create(name, bands, pretrained, options)
-        if self.is_resnet:
+        is_resnet = timm.models.is_model_in_modules(name, ["resnet"])
+        options: dict[str, Any] = {"output_stride": self.STRIDE, "out_indices": (4,)} if is_resnet else {}
+        super().__init__(name, bands, pretrained, **options)
+        self.is_resnet = is_resnet
+        if is_resnet:
             _remove_dilation(self.body)
-        reductions = self.body.feature_info.reduction()
-        self.levels = [level for level, reduction in enumerate(reductions) if reduction >= self.STRIDE]
-        self.channels = sum(self.body.feature_info.channels()[level] for level in self.levels)
-        self.size_multiple = 1 if self.is_resnet else max(reductions)
-        self.channels_last_output = getattr(self.body, "output_fmt", None) == "NHWC"
+        self.levels = [level for level, stride in enumerate(self.strides) if stride >= self.STRIDE]
+        self.channels = sum(self.widths[level] for level in self.levels)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.is_resnet:
             # The layers before 1/8 size do 4% of the work and would hold a quarter of the memory.
             layers = nn.Sequential(*self.body.children())
             return layers[-3:](recomputed(layers[:-3], images))
-        height, width = images.shape[2:]
-        padded = F.pad(images, (0, -width % self.size_multiple, 0, -height % self.size_multiple))
-        maps = self.body(resize(padded, self.fixed_size) if self.fixed_size else padded)
-        if self.channels_last_output:
-            maps = [features.permute(0, 3, 1, 2) for features in maps]
-        size = self._reduced(*padded.shape[2:])
-        rows, columns = self._reduced(height, width)
+        padded = pad_to_multiple(images, max(self.strides))
+        maps, size = self.maps(padded), self._reduced(*padded.shape[2:])
+        rows, columns = self._reduced(*images.shape[2:])
         return torch.cat([resize(maps[level], size) for level in self.levels], 1)[:, :, :rows, :columns]
 
     def _reduced(self, height: int, width: int) -> tuple[int, int]:
         return -(-height // self.STRIDE), -(-width // self.STRIDE)
 
 
-def resize(maps: Tensor, size: tuple[int, ...]) -> Tensor:
-    return maps if maps.shape[2:] == size else F.interpolate(maps, size, mode="bilinear", align_corners=False)
+class PyramidEncoder(nn.Module):
+    """Any timm network as (N, bands, H, W) -> maps at `STRIDES` with `widths` channels. H and W are multiples of 32.
 
+    The network keeps its own strides, and loses its stages beyond `deepest`. Strided convolutions make the
+    levels that it lacks. For a plain ViT, those are all but 1/16, and the finer ones come from the image.
+    """
 
-def _create(
-    name: str, bands: int, pretrained: bool | Path, options: dict[str, Any]
-) -> tuple[Any, tuple[int, int] | None]:
-    """The network, and its input size if it takes only one."""
-    options = options | {"features_only": True, "in_chans": bands}
-    try:
-        body = timm.create_model(name, **options)
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise UserError(f"model.encoder: {name} cannot serve as an encoder: {first_line(error)}") from error
-    defaults = body.pretrained_cfg
-    fixed_size = defaults["input_size"][1:] if defaults.get("fixed_input_size") else None
-    for any_size in _ANY_SIZE_OPTIONS if fixed_size else ():
-        try:
-            body = timm.create_model(name, **options, **any_size)
-        except TypeError:
-            continue
-        options, fixed_size = options | any_size, None
-        break
-    return (_create_pretrained(name, pretrained, options) if pretrained else body), fixed_size
+    STRIDES = (4, 8, 16, 32)
 
+    def __init__(self, name: str, bands: int, pretrained: bool | Path, deepest: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.backbone = Backbone(name, bands, pretrained, deepest)
+        natural = self.backbone.strides
+        # A ViT's input is scaled so that its patches, of whatever side, cover 16 px.
+        self.patch = natural[0] if len(set(natural)) == 1 else None
+        self.sources = [
+            [index for index, own in enumerate(natural) if (16 if self.patch else own) == stride]
+            for stride in self.STRIDES
+        ]
+        self.levels = nn.ModuleList()
+        for level, (sources, width) in enumerate(zip(self.sources, widths, strict=True)):
+            if sources:
+                self.levels.append(ConvBlock(sum(self.backbone.widths[index] for index in sources), width, 1))
+            elif level:
+                self.levels.append(ConvBlock(widths[level - 1], width, stride=2))
+            else:
+                self.levels.append(nn.Sequential(ConvBlock(bands, width, stride=2), ConvBlock(width, width, stride=2)))
 
-def _create_pretrained(name: str, source: bool | Path, options: dict[str, Any]) -> nn.Module:
-    if source is True:
-        try:
-            return timm.create_model(name, pretrained=True, **options)
-        except Exception as error:  # The hub's client has no common base for its failures.
-            raise UserError(
-                f"The pretrained weights of {name} could not be had: {first_line(error)}\n"
-                f"Download model.safetensors from https://huggingface.co/timm/{name} on another machine and "
-                "pass model.pretrained=FILE, or train from scratch with model.pretrained=false."
-            ) from error
-    source = Path(str(source))
-    if not source.is_file():
-        raise UserError(f"model.pretrained: {source} is not a file. Give true, false or a file of weights.")
-    overlay = {"file": str(source), "custom_load": False}
-    problem = f"model.pretrained: {source} does not hold weights of {name}"
-    try:
-        body, twin = (
-            timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **options)
-            for _ in range(2)
-        )
-    except Exception as error:
-        raise UserError(f"{problem}: {first_line(error)}") from error
-    # timm passes over what the file lacks. Those parameters stay random, and so differ between two loads.
-    if missing := [key for key, value in body.named_parameters() if not torch.equal(value, twin.get_parameter(key))]:
-        raise UserError(f"{problem}: it lacks {some(missing, 3)}.")
-    return body
+    def forward(self, images: Tensor) -> list[Tensor]:
+        height, width = images.shape[2:]
+        scaled = resize(images, (height // 16 * self.patch, width // 16 * self.patch)) if self.patch else images
+        maps, pyramid = self.backbone.maps(scaled), [images]
+        for stride, sources, level in zip(self.STRIDES, self.sources, self.levels, strict=True):
+            if not sources:
+                pyramid.append(level(pyramid[-1]))
+                continue
+            features = level(torch.cat([maps[index] for index in sources], 1) if self.patch else maps[sources[0]])
+            size = height // stride, width // stride
+            pyramid.append(resize(features, size) if self.backbone.fixed_size else features)
+        return pyramid[1:]
 
 
 def _remove_dilation(body: nn.Module) -> None:

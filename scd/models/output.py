@@ -16,3 +16,15 @@ class ChangeLogits(NamedTuple):
     semantic1: Tensor | None
     semantic2: Tensor | None
     change: Tensor
+
+    def probabilities(self) -> "ChangeProbabilities":
+        first, second = (None if date is None else date[:, 1:].softmax(1) for date in self[:2])
+        return ChangeProbabilities(first, second, self.change.sigmoid())
+
+
+class ChangeProbabilities(NamedTuple):
+    """Of each date's classes 1..K, (N, K, H, W), and of change, (N, 1, H, W)."""
+
+    semantic1: Tensor | None
+    semantic2: Tensor | None
+    change: Tensor

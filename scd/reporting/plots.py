@@ -27,7 +27,7 @@ def plot_style() -> AbstractContextManager[None]:
 def plot_curves(history: Sequence[Mapping[str, Any]], chosen_epoch: int) -> bytes:
     epochs = [record["epoch"] for record in history]
     panels = {
-        "Training loss": (1, ["train/loss", "train/semantic", "train/change", "train/consistency"]),
+        "Training loss": (1, [key for key in history[0] if key.startswith("train/") and key != "train/lr"]),
         "Validation, %": (100, ["val/SeK", "val/F_scd", "val/mIoU", "val/change_F1"]),
     }
     with plot_style():

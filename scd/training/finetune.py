@@ -9,23 +9,27 @@ from torch import Tensor, nn
 from scd.checkpoint import Checkpoint
 from scd.errors import UserError, some
 from scd.legend import Legend
+from scd.runs import as_text
 from scd.terminal import say
 
 _CLASS_HEADS = "semantic_heads."
+_SWITCHES = ("name", "self_attention", "cross_attention")
 
 
 def load_starting_weights(model: nn.Module, spec: Mapping[str, Any], legend: Legend, source: Checkpoint) -> None:
     """Classes that the checkpoint has by name keep their outputs. Other classes, and parts it lacks, start anew."""
     theirs = source.description.model
-    if differing := [key for key in ("encoder", "scaled_attention") if theirs.get(key) != spec.get(key)]:
-        settings = " ".join(f"model.{key}={theirs.get(key)}" for key in differing)
+    differing = [key for key in theirs if key not in _SWITCHES and theirs[key] != spec.get(key)]
+    if differing:
+        settings = " ".join([f"model={theirs['name']}", *(f"model.{key}={as_text(theirs[key])}" for key in differing)])
         raise UserError(f"init: the checkpoint is of another network. To fine-tune it, pass {settings}")
     rows = {name.casefold(): row for row, name in enumerate(source.description.legend.names)}
     kept = {0: 0} | {row: rows[name.casefold()] for row, name in enumerate(legend.names) if name.casefold() in rows}
     weights, state = source.model.state_dict(), model.state_dict()
     for key in state.keys() & weights.keys():
         if key.startswith(_CLASS_HEADS):
-            state[key][list(kept)] = weights[key][list(kept.values())]
+            ours = state[key].unflatten(0, (len(legend.names), -1))
+            ours[list(kept)] = weights[key].unflatten(0, (len(rows), -1))[list(kept.values())]
         else:
             state[key].copy_(_for_bands(weights[key], state[key]))
     new = [name for row, name in enumerate(legend.names) if row not in kept]

@@ -87,9 +87,15 @@ class Loop:
     def _close_epoch(self, stop: StopRequest) -> None:
         setup = self.setup
         self.group.share_buffers(self.trainer.result)
-        predictor = Predictor(self._checkpoint(), self.trainer.runtime)
-        confusion = validate(
-            predictor, setup.dataset, setup.splits["val"], self.limits.workers, self.group, stop.__bool__
+        predictor = Predictor([self._checkpoint()], self.trainer.runtime)
+        (confusion,) = validate(
+            predictor,
+            setup.dataset,
+            setup.splits["val"],
+            self.limits.workers,
+            self.group,
+            [predictor.threshold],
+            stop.__bool__,
         )
         self._stop_if_asked(stop)
         self._look_at_clock()

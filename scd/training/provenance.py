@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from scd.checkpoint import Checkpoint, Provenance
-from scd.config import FREE_ON_RESUME, TrainConfig
+from scd.checkpoint import Checkpoint, Description, Provenance
+from scd.config import FREE_ON_RESUME, TrainConfig, as_list
 from scd.data.dataset import Dataset
 from scd.data.pairs import Pair
 from scd.data.splits import Splits
@@ -19,13 +19,13 @@ from scd.runtime import Runtime
 _NOT_A_SETTING = re.compile(rf"{FREE_ON_RESUME.pattern}|seed|data\.(val_fraction|ratios|place|levels|split_seed)")
 
 
-def inheritance(resumed: Checkpoint | None, source: Checkpoint | None) -> tuple[list[str], list[int | None]]:
-    """The fingerprints that a run's ancestors trained on, and the window sizes at which they were taken."""
+def inheritance(resumed: Checkpoint | None, ancestors: Sequence[Description]) -> tuple[list[str], list[int | None]]:
+    """The fingerprints that a run's starting weights and teachers trained on, and the windows they were taken at."""
     if resumed and (own := resumed.description.provenance):
         return own.inherited, own.windows
-    if source and (parent := source.description.provenance):
-        return sorted(parent.trained_on), parent.windows
-    return [], []
+    origins = [ancestor.provenance for ancestor in ancestors if ancestor.provenance]
+    seen = {fingerprint for origin in origins for fingerprint in origin.trained_on}
+    return sorted(seen), [window for origin in origins for window in origin.windows]
 
 
 def describe_origin(
@@ -60,11 +60,14 @@ def describe_origin(
 def _settings(config: TrainConfig, dataset: Dataset, training: Sequence[Pair]) -> dict[str, Any]:
     """What can make one run's scores differ from another's, apart from the seed. Files go by name and content."""
     settings = {key: value for key, value in flatten(config.plain()).items() if not _NOT_A_SETTING.fullmatch(key)}
-    for key in ("init", "model.pretrained"):
-        if isinstance(settings.get(key), str):
-            path = Path(settings[key])
-            settings[key] = f"{path.name}-{zlib.crc32(path.read_bytes()) if path.is_file() else 0:08x}"
+    for key in ("init", "teacher", "model.pretrained"):
+        if isinstance(paths := settings.get(key), str | list):
+            settings[key] = "+".join(_file_identity(Path(path)) for path in as_list(paths))
     return settings | {"training_pairs": f"{len(training)}-{_checksum(dataset, training)}"}
+
+
+def _file_identity(path: Path) -> str:
+    return f"{path.name}-{zlib.crc32(path.read_bytes()) if path.is_file() else 0:08x}"
 
 
 def _checksum(dataset: Dataset, pairs: Sequence[Pair]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from scd.files import output_folder, reopened_folder
 from scd.group import join_group
 from scd.inference.predictor import Predictor
 from scd.inference.results import Results, gather_results
-from scd.inference.scoring import score_model
+from scd.inference.scoring import score_model, validate
 from scd.inference.selection import Selection, reported_split
 from scd.reporting.figures import preview_predictions
 from scd.reporting.results import report_results
@@ -23,6 +24,7 @@ from scd.runtime import Runtime
 from scd.terminal import say
 from scd.training.loop import Loop
 from scd.training.setup import Setup, set_up
+from scd.training.threshold import THRESHOLDS, best_threshold
 
 _OUTPUTS = (LOG, BEST, LAST, LISTS, SYNTHETIC_FOLDER, TRACKER, *RESULTS)
 
@@ -48,6 +50,8 @@ def train(config: TrainConfig) -> dict[str, Any]:
             tracker = Tracker()
             group.on_main(lambda: tracked.enter_context(tracking(tracker, config.tracker, folder, config.plain())))
             Loop(setup, tracker).run()
+            if config.trainer.tune_threshold:
+                _tune_threshold(setup, runtime)
             results = _score_best(setup, runtime)
             tracker.log_results(results.metrics, results.tally.examples, results.legend)
         if config.preview:
@@ -65,10 +69,18 @@ def _introduce(setup: Setup) -> None:
     say(f"Pairs: {sizes}. Classes: {', '.join(setup.dataset.legend.names[1:])}.\nRun: {setup.folder}")
 
 
+def _tune_threshold(setup: Setup, runtime: Runtime) -> None:
+    best, workers = load_checkpoint(setup.folder / BEST), setup.config.trainer.workers
+    counts = validate(Predictor([best], runtime), setup.dataset, setup.splits["val"], workers, setup.group, THRESHOLDS)
+    best = replace(best, description=replace(best.description, threshold=best_threshold(counts)))
+    setup.group.on_main(lambda: best.save(setup.folder / BEST))
+    say(f"Change threshold, chosen on val: {best.description.threshold}")
+
+
 def _score_best(setup: Setup, runtime: Runtime) -> Results:
     """As `evaluate` would: chosen on val, and scored on test if there is one."""
     best, split = load_checkpoint(setup.folder / BEST), reported_split(setup.splits) or "val"
-    predictor, pairs = Predictor(best, runtime), setup.splits[split]
+    predictor, pairs = Predictor([best], runtime), setup.splits[split]
     tally = score_model(predictor, setup.dataset, pairs, setup.config.trainer.workers, setup.group)
     context = predictor.context | {"left_out_of_train": [pair.name for pair in setup.left_out]}
     history = [json.loads(line) for line in (setup.folder / LOG).read_bytes().splitlines()]

@@ -19,6 +19,8 @@ from scd.data.splits import Splits
 from scd.data.synthetic import with_synthetic_pairs
 from scd.errors import UserError
 from scd.group import Group
+from scd.inference.networks import task_difference
+from scd.inference.predictor import Predictor
 from scd.models import build_model
 from scd.runs import LAST
 from scd.runtime import Runtime
@@ -50,7 +52,8 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
         raise UserError(f"trainer.batch_size is shared among the {group.size} processes, and must be at least that.")
     resumed = load_checkpoint(folder / LAST) if group.on_main((folder / LAST).exists) else None
     source = load_checkpoint(config.init) if config.init and not resumed else None
-    inherited = inheritance(resumed, source)
+    teacher = Predictor.load(config.teacher, str(runtime.device), runtime.precision) if config.teacher else None
+    inherited = inheritance(resumed, [ancestor.description for ancestor in (source, teacher) if ancestor])
 
     dataset = Dataset(group.on_main(lambda: with_synthetic_pairs(config.data, folder)))
     conditions = read_conditions(config.conditions, dataset.pairs)
@@ -60,11 +63,13 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
         config, dataset, splits, inherited, runtime, resumed.description.provenance if resumed else None
     )
     description = _describe(config, dataset, splits["train"], provenance)
+    if teacher and (difference := task_difference(teacher.description, description)):
+        raise UserError(f"teacher: it and this run have different {difference}.")
 
     batches = TrainingBatches(
         splits["train"],
         dataset.reader,
-        Augmenter(config.augment),
+        Augmenter(config.augment, description.normalisation),
         sampling_weights([dataset.facts[pair] for pair in splits["train"]], config.data.sampling),
         config.trainer,
         config.seed,
@@ -73,14 +78,18 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
     )
     model = _starting_model(config, description, source, needs_pretrained=not (resumed or source))
     total_steps = config.trainer.epochs * batches.steps_per_epoch
-    trainer = Trainer(model, description.normalisation, config, total_steps, runtime, group)
+    trainer = Trainer(model, description.normalisation, config, total_steps, runtime, group, teacher)
     return Setup(config, folder, group, dataset, splits, left_out, conditions, batches, trainer, description, resumed)
 
 
 def _describe(config: TrainConfig, dataset: Dataset, training: list[Pair], provenance: Provenance) -> Description:
     facts = [dataset.facts[pair] for pair in training]
     spec = {key: value for key, value in config.model.items() if key != "pretrained"}
-    normalisation = Normalisation.measure(facts)
+    if config.augment.swap_dates and len(set(facts[0].formats)) > 1:
+        raise UserError(
+            f"The dates have {' and '.join(facts[0].formats)}, so they cannot be swapped. Set augment.swap_dates=false."
+        )
+    normalisation = Normalisation.measure(facts, pooled=config.augment.swap_dates)
     return Description(spec, dataset.legend, normalisation, facts[0].formats, dataset.config.reading, provenance)
 
 

@@ -15,7 +15,7 @@ def training_splits(
 ) -> tuple[Splits, list[Pair]]:
     """The splits, and the pairs left out of train because val or test has their pixels.
 
-    Pairs that the starting weights have trained on, `inherited`, cannot be held out any more.
+    Pairs that the starting weights or a teacher have trained on, `inherited`, cannot be held out any more.
     """
     dataset.check(dataset.declared_pairs)
     splits = dataset.splits()
@@ -41,7 +41,9 @@ def _leave_out_inherited(dataset: Dataset, splits: Splits, inherited: set[str], 
     for split in [split for split in splits if split != "train"]:
         if inherited and (seen := seen_before(dataset, splits[split], inherited, windows)):
             if len(seen) == len(splits[split]):
-                raise UserError(f"init: the checkpoint was trained on every pair of {split}, so none is held out.")
+                raise UserError(
+                    f"The init or teacher checkpoint was trained on every pair of {split}: none is held out."
+                )
             names = ", ".join(pair.name for pair in splits[split] if pair in seen)
             say(f"Left out of {split} {len(seen)} pairs that the checkpoint trained on: {names}", "yellow")
             splits[split] = [pair for pair in splits[split] if pair not in seen]

@@ -13,9 +13,12 @@ from scd.config import OptimConfig, TrainConfig
 from scd.data.normalisation import Normalisation
 from scd.data.reader import Sample
 from scd.group import Group
+from scd.inference.predictor import Predictor
 from scd.losses import SemanticChangeLoss
+from scd.models.backbone import Backbone
 from scd.models.matmul import fastest_fp32_matmul
 from scd.runtime import Runtime
+from scd.training.supervision import Supervised
 
 
 class Trainer:
@@ -29,23 +32,28 @@ class Trainer:
         total_steps: int,
         runtime: Runtime,
         group: Group,
+        teacher: Predictor | None = None,
     ) -> None:
         self.normalisation, self.config, self.runtime, self.group = normalisation, config, runtime, group
         self.steps, self.total_steps = 0, total_steps
-        self.model = runtime.prepare(model)
-        self.replicas = DistributedDataParallel(model) if group.size > 1 else None
+        self.model, self.teacher = model, teacher
+        self.supervised = Supervised(model, deeply=config.loss.deep_supervision > 0)
+        runtime.prepare(self.supervised)
+        self.replicas = DistributedDataParallel(self.supervised) if group.size > 1 else None
         self.result = copy.deepcopy(model).requires_grad_(False) if config.trainer.ema else model
         self.loss = SemanticChangeLoss(**config.loss.plain(), pool=group.mean)
-        self.optimiser = _optimiser(model, config.optim)
+        self.optimiser = _optimiser(self.supervised, config.optim)
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
 
     @property
     def rate(self) -> float:
-        return self.config.optim.lr * (1 - self.steps / self.total_steps) ** self.config.optim.power
+        optim = self.config.optim
+        warmth = min(1, (self.steps + 1) / max(1, optim.warmup * self.total_steps))
+        return optim.lr * warmth * (1 - self.steps / self.total_steps) ** optim.power
 
     def compute_gradients(self, batches: Sequence[Sample[Tensor]]) -> dict[str, float]:
         """Accumulate over one step's batches. Returns the mean of each term of the loss, over all processes."""
-        self.model.train()
+        self.supervised.train()
         # Dropout then depends on the step alone, and a resumed run needs no saved generator.
         torch.manual_seed(hash((self.config.seed, self.steps, self.group.rank)))
         total = torch.zeros((), device=self.runtime.device)
@@ -61,8 +69,9 @@ class Trainer:
     def apply_gradients(self) -> None:
         if self.config.trainer.clip_norm:
             self.scaler.unscale_(self.optimiser)
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.config.trainer.clip_norm)
-        self.optimiser.param_groups[0]["lr"] = self.rate
+            nn.utils.clip_grad_norm_(self.supervised.parameters(), self.config.trainer.clip_norm)
+        for group, share in zip(self.optimiser.param_groups, (1, self.config.optim.encoder_share), strict=False):
+            group["lr"] = share * self.rate
         self.scaler.step(self.optimiser)
         self.scaler.update()
         self.optimiser.zero_grad()
@@ -78,6 +87,7 @@ class Trainer:
             "optimiser": self.optimiser.state_dict(),
             "scaler": self.scaler.state_dict(),
             "model": None if self.result is self.model else self.model.state_dict(),
+            "heads": self.supervised.heads.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any], result: dict[str, Tensor]) -> None:
@@ -87,21 +97,28 @@ class Trainer:
             self.scaler.load_state_dict(state["scaler"])
         self.result.load_state_dict(result)
         self.model.load_state_dict(state["model"] or result)
+        self.supervised.heads.load_state_dict(state.get("heads", {}))
 
     def _loss_terms(self, batch: Sample[Tensor]) -> dict[str, Tensor]:
         """A function of its own, so that the full-size logits are freed before the backward pass."""
+        images = batch.image1, batch.image2, batch.nodata
+        taught = self.teacher.probabilities(*images) if self.teacher else None
         with self.runtime.autocast():
-            logits = (self.replicas or self.model)(*self.normalisation(batch.image1, batch.image2, batch.nodata))
-        return self.loss(logits, batch.label1, batch.label2, batch.change)
+            logits, coarse = (self.replicas or self.supervised)(*self.normalisation(*images))
+        return self.loss(logits, batch.label1, batch.label2, batch.change, coarse, taught)
 
 
 def _optimiser(model: nn.Module, config: OptimConfig) -> torch.optim.Optimizer:
+    """The timm network gets a second group of parameters, if it is to have a rate of its own."""
+    backbones = [module for module in model.modules() if isinstance(module, Backbone) and config.encoder_share != 1]
+    slower = dict.fromkeys(parameter for backbone in backbones for parameter in backbone.parameters())
+    others = [parameter for parameter in model.parameters() if parameter not in slower]
+    groups = [{"params": list(parameters)} for parameters in (others, slower) if parameters]
     if config.name == "adamw":
-        return torch.optim.AdamW(
-            model.parameters(), config.lr, (config.momentum, 0.999), weight_decay=config.weight_decay
-        )
+        betas = config.momentum, 0.999
+        return torch.optim.AdamW(groups, config.lr, betas, weight_decay=config.weight_decay, fused=True)
     return torch.optim.SGD(
-        model.parameters(), config.lr, config.momentum, weight_decay=config.weight_decay, nesterov=config.momentum > 0
+        groups, config.lr, config.momentum, weight_decay=config.weight_decay, nesterov=config.momentum > 0
     )
 
 

@@ -1,0 +1,107 @@
+"""The pyramid family: a shared encoder at its natural strides, and two decoders that run from 1/32 to 1/4 size.
+
+One decodes each date, after Lin et al.'s feature pyramid (CVPR 2017). The other decodes change, and reads both dates
+at every scale. The last step to full size is learned, as in Shi et al.'s sub-pixel convolution (CVPR 2016).
+"""
+
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Literal
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from scd.models.attention import Attention, CrossAttention
+from scd.models.encoder import PyramidEncoder
+from scd.models.layers import ConvBlock, pad_to_multiple
+from scd.models.output import ChangeLogits
+
+_FINEST, _COARSEST = PyramidEncoder.STRIDES[0], PyramidEncoder.STRIDES[-1]
+
+
+class PyramidNet(nn.Module):
+    """Two normalised images, (N, bands, H, W) each, to `ChangeLogits`.
+
+    `num_classes` does not count "unchanged"; 1 means binary change. The encoder's stages beyond `encoder_stride`
+    are dropped. `width` is the decoders' at 1/4 size, and grows to three times that at 1/32, where attention works.
+    """
+
+    def __init__(
+        self,
+        num_classes: int = 6,
+        bands: int = 3,
+        encoder: str = "resnet18.a1_in1k",
+        pretrained: bool | Path = False,
+        encoder_stride: Literal[16, 32] = 16,
+        width: Annotated[int, Field(ge=8, le=512)] = 32,
+        self_attention: bool = True,
+        cross_attention: bool = True,
+    ) -> None:
+        super().__init__()
+        widths = [width, 3 * width // 2, 2 * width, 3 * width]
+        self.encoder = PyramidEncoder(encoder, bands, pretrained, encoder_stride, widths)
+        self.date_steps = nn.ModuleList(_Step(coarse, fine) for fine, coarse in pairwise(widths))
+        self.comparisons = nn.ModuleList(_Comparison(channels) for channels in widths)
+        self.change_top = ConvBlock(widths[-1], widths[-1])
+        self.change_steps = nn.ModuleList(_Step(coarse, fine) for fine, coarse in pairwise(widths))
+        self.change_head = _SubPixelHead(width, 1)
+        # One head for both dates, so that a class that only one date shows is known to the other.
+        self.semantic_heads = _SubPixelHead(width, num_classes + 1) if num_classes > 1 else None
+        # Built last, so that ablations with one seed start all their other parts from the same weights.
+        self.self_attention = Attention(widths[-1]) if self_attention else None
+        self.cross_attention = CrossAttention(widths[-1]) if cross_attention else None
+        self.change_stages = dict(zip([*self.change_steps[1:], self.change_top], widths[1:], strict=True))
+
+    def forward(self, image1: Tensor, image2: Tensor) -> ChangeLogits:
+        *skips, dates = self.encoder(pad_to_multiple(torch.cat([image1, image2]), _COARSEST))
+        if self.self_attention is not None:
+            dates = self.self_attention(dates)
+        if self.cross_attention is not None:
+            dates = torch.cat(self.cross_attention(*dates.chunk(2)))
+        change = self.change_top(self.comparisons[-1](dates))
+        for level in reversed(range(len(skips))):
+            dates = self.date_steps[level](dates, skips[level])
+            change = self.change_steps[level](change, self.comparisons[level](dates))
+        size = image1.shape[2:]
+        first, second = (None, None) if self.semantic_heads is None else self.semantic_heads(dates, size).chunk(2)
+        return ChangeLogits(first, second, self.change_head(change, size))
+
+
+class _Step(nn.Module):
+    """Brings a coarse map up to the next scale, and merges it with that scale's own."""
+
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.narrow, self.merge = ConvBlock(coarse, fine, 1), ConvBlock(fine, fine)
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        return self.merge(F.interpolate(self.narrow(coarse), scale_factor=2.0).add_(fine))
+
+
+class _Comparison(nn.Module):
+    """Both dates' maps, one after the other in the batch, to one map."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.mix = ConvBlock(3 * channels, channels, 1)
+
+    def forward(self, dates: Tensor) -> Tensor:
+        first, second = dates.chunk(2)
+        return self.mix(torch.cat([first, second, (first - second).abs()], 1))
+
+
+class _SubPixelHead(nn.Conv2d):
+    """Separate logits for each pixel of a cell. They start alike, or training would begin with a checkerboard."""
+
+    def __init__(self, channels: int, outputs: int) -> None:
+        super().__init__(channels, outputs * _FINEST**2, 1)
+        self.weight.data = self.weight.data[:outputs].repeat_interleave(_FINEST**2, 0)
+        nn.init.zeros_(self.bias)  # type: ignore[arg-type]
+
+    def forward(self, features: Tensor, size: torch.Size) -> Tensor:  # type: ignore[override]
+        cells = super().forward(features).unflatten(1, (-1, _FINEST, _FINEST)).permute(0, 1, 4, 2, 5, 3)
+        # A pixel shuffle whose one copy also gives fp32 and channels first, where argmax is quickest.
+        logits = cells.to(torch.float32, memory_format=torch.contiguous_format, copy=True).flatten(4).flatten(2, 3)
+        return logits[:, :, : size[0], : size[1]]
