@@ -23,5 +23,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-with-extras: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable '.[dev,slurm]'
+	$(BIN)/pip install --editable '.[dev,onnx,slurm]'
 	touch $@ .venv/.installed

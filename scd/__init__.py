@@ -5,11 +5,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scd.checkpoint import load_checkpoint
-    from scd.cli.api import compare, evaluate, inspect, profile, train
+    from scd.cli.api import compare, evaluate, export, inspect, predict, profile, train
     from scd.errors import UserError
     from scd.inference.predictor import Predictor
 
-__all__ = ["Predictor", "UserError", "compare", "evaluate", "inspect", "load_checkpoint", "profile", "train"]
+__all__ = [
+    "Predictor",
+    "UserError",
+    "compare",
+    "evaluate",
+    "export",
+    "inspect",
+    "load_checkpoint",
+    "predict",
+    "profile",
+    "train",
+]
 
 _HOMES = {"Predictor": "inference.predictor", "UserError": "errors", "load_checkpoint": "checkpoint"}
 

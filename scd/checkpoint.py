@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import JsonValue, TypeAdapter
+from pydantic import JsonValue, PositiveFloat, TypeAdapter
 from torch import Tensor, nn
 
 from scd.config import Order, Precision, Reading, Share
@@ -56,7 +56,10 @@ class Provenance:
 
 @dataclass(frozen=True)
 class Description:
-    """All but the weights. Imported weights have no provenance. A pixel has changed above `threshold`."""
+    """All but the weights. Imported weights have no provenance.
+
+    A pixel has changed above the probability `threshold`. `pixel_size` is the training data's in metres, if known.
+    """
 
     model: dict[str, Any]
     legend: Legend
@@ -65,6 +68,7 @@ class Description:
     reading: Reading = field(default_factory=Reading)
     provenance: Provenance | None = None
     threshold: Share = 0.5
+    pixel_size: PositiveFloat | None = None
 
     def plain(self) -> dict[str, Any]:
         parts = {key: vars(part) for key, part in vars(self).items() if is_dataclass(part)}

@@ -18,6 +18,8 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -68,6 +70,10 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Device = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 Order = Literal["A", "B"]
+Measure = Literal["softmax", "dirichlet_mean", "dirichlet_variance"]
+Bands = Annotated[list[PositiveInt], Field(min_length=1)]
+# NaN is no-data in any case.
+NoData = Annotated[float | None, BeforeValidator(lambda value: None if value != value else value)]
 ModelSpec = Annotated[dict[str, Any], AfterValidator(_locate_weights)]
 
 
@@ -84,9 +90,8 @@ class Reading(Section):
     layout: Literal["second", "landsat_scd", "hi_ucd", "hrscd", "binary", "land_cover"] | None = None
     order: Order | None = None
     codes: list[int] | None = None
-    bands: Annotated[list[PositiveInt], Field(min_length=1)] | None = None
-    # NaN is no-data in any case.
-    nodata: Annotated[float | None, BeforeValidator(lambda value: None if value != value else value)] = None
+    bands: Bands | None = None
+    nodata: NoData = None
     window: Annotated[int, Field(ge=32, le=MAX_WINDOW)] | None = None
     exclude: Pattern | None = None
 
@@ -213,6 +218,40 @@ class EvaluateConfig(DataJob):
     save_maps: bool
     device: Device
     precision: Precision | None
+
+
+class PredictConfig(Job):
+    checkpoint: UserPaths | None
+    before: UserPaths | None
+    after: UserPaths | None
+    bands: Bands | None
+    nodata: NoData
+    mask: UserPaths | None
+    aoi: tuple[float, float, float, float] | UserPath | None
+    pixel_size: PositiveFloat | None
+    match_values: bool
+    strict: bool
+    tile: Annotated[int, Field(ge=64, le=MAX_WINDOW)]
+    overlap: NonNegativeInt
+    flips: bool
+    threshold: Share | None
+    uncertainty: Measure
+    device: Device
+    precision: Precision | None
+    min_area: NonNegativeFloat
+    geojson: bool
+
+    @field_validator("overlap")
+    @classmethod
+    def _within_half_a_tile(cls, overlap: int, known: ValidationInfo) -> int:
+        if 2 * overlap > known.data.get("tile", MAX_WINDOW):
+            raise ValueError("it can be half of tile at most")
+        return overlap
+
+
+class ExportConfig(DataJob):
+    checkpoint: UserPath | None
+    int8: bool
 
 
 class CompareConfig(Job):

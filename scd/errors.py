@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 
 class UserError(Exception):
@@ -32,6 +34,15 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int, folder: object) -> None:
         super().__init__(number, folder)
         self.number, self.folder = number, folder
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"This needs {error.name}, from the {extra} extra. In scd's folder, run: pip install '.[{extra}]'"
+        ) from error
 
 
 def some(items: Iterable[object], limit: int = 5) -> str:

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from scd.checkpoint import Description
-from scd.config import DataConfig, EvaluateConfig
+from scd.config import EvaluateConfig
 from scd.data.conditions import read_conditions
 from scd.data.dataset import Dataset
 from scd.data.predictions import PredictionFolder
 from scd.errors import UserError, some
 from scd.files import output_folder
+from scd.inference.datasets import check_images, open_as_trained
 from scd.inference.predictor import Predictor
 from scd.inference.results import Results, gather_results
 from scd.inference.scoring import score_folder, score_model
@@ -49,51 +49,16 @@ def _score_checkpoint(config: EvaluateConfig, folder: Path) -> Results:
     assert config.checkpoint
     predictor = Predictor.load(config.checkpoint, config.device, config.precision, config.flips, config.threshold)
     description, provenance = predictor.description, predictor.description.provenance
-    dataset = _open_as_trained(config.data, description)
-    _check_classes(description, dataset)
+    dataset = open_as_trained(config.data, description)
     conditions = read_conditions(config.conditions, dataset.pairs)
     selection = select_pairs(dataset, config.split, provenance)
-    _check_images(description, dataset, selection)
+    check_images(description, dataset, selection)
     _say_what_is_held_out(selection)
     tally = score_model(predictor, dataset, selection.pairs, maps=folder if config.save_maps else None)
     context = predictor.context
     if provenance is None:
         context["settings"]["checkpoint"] = config.plain()["checkpoint"]
     return gather_results(dataset, selection, tally, conditions, context, provenance.history if provenance else [])
-
-
-def _open_as_trained(asked: DataConfig, description: Description) -> Dataset:
-    data = asked.read_like(description.reading)
-    taken = {key: value for key, value in data.reading.plain().items() if value not in (getattr(asked, key), "second")}
-    if taken:
-        say("As in training: " + " ".join(f"data.{key}={value}" for key, value in taken.items()))
-    trained = description.provenance
-    if trained is None:
-        return Dataset(data)
-    names = (key.rpartition("/")[2] for keys in trained.splits.values() for key in keys)
-    orders = dict.fromkeys(names, trained.order) if trained.order else {}
-    return Dataset(data, description.legend if data.layout == description.reading.layout else None, orders)
-
-
-def _check_classes(description: Description, dataset: Dataset) -> None:
-    """Imported weights name no classes, so only their number can be checked."""
-    known, wanted = description.legend.names[1:], dataset.legend.names[1:]
-    same_names = [name.casefold() for name in known] == [name.casefold() for name in wanted]
-    if not (same_names or len(wanted) == 1 or (description.provenance is None and len(known) == len(wanted))):
-        raise UserError(
-            f"The checkpoint's classes ({some(known, 12)}) are not the dataset's ({some(wanted, 12)}). "
-            "If only their names or order differ, give data.classes=FILE that lists them as the checkpoint does."
-        )
-
-
-def _check_images(description: Description, dataset: Dataset, selection: Selection) -> None:
-    found = dataset.facts[selection.pairs[0]].formats
-    if found != description.formats:
-        raise UserError(
-            f"The checkpoint takes {' and '.join(dict.fromkeys(description.formats))}, but "
-            f"{selection.pairs[0].files[0]} and its pair have {' and '.join(dict.fromkeys(found))}. "
-            "Choose bands with data.bands=[1,2,3], or convert the images."
-        )
 
 
 def _say_what_is_held_out(selection: Selection) -> None:

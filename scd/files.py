@@ -4,7 +4,7 @@ import itertools
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from scd.errors import UserError, some
 from scd.runs import CONFIG, LAST, METRICS
 
-_LOCK = ".lock"
+_LOCK, _STAGE = ".lock", ".unfinished"
 
 
 @contextmanager
@@ -73,33 +73,63 @@ def output_folder(
     If the job fails before any file of `keep_if` exists, what it wrote is removed, so that the corrected
     command can use the same folder.
     """
+    names = CONFIG, *outputs
+    with _claimed(folder, parent, names) as folder:
+        _write_config(folder, config)
+        try:
+            yield folder
+        except Exception:
+            if not any((folder / name).exists() for name in keep_if):
+                for path in (folder / name for name in names):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            raise
+
+
+@contextmanager
+def staged_folder(
+    folder: Path | None, parent: Path, config: dict[str, Any], outputs: Iterable[str]
+) -> Iterator[tuple[Path, Path]]:
+    """Claim a folder, and give a hidden one to write in. Its files move out, in order, only if all goes well."""
+    names = CONFIG, *outputs
+    with _claimed(folder, parent, names) as folder:
+        stage = folder / _STAGE
+        shutil.rmtree(stage, ignore_errors=True)
+        stage.mkdir()
+        try:
+            _write_config(stage, config)
+            yield folder, stage
+            for name in names:
+                if (stage / name).exists():
+                    (stage / name).rename(folder / name)
+        finally:
+            shutil.rmtree(stage)
+
+
+@contextmanager
+def _claimed(folder: Path | None, parent: Path, names: Sequence[str]) -> Iterator[Path]:
     is_new = folder is None or not folder.exists()
     folder = folder or dated_folder(parent)
     if folder.is_file():
         raise UserError(f"out: {folder} is a file. Give a folder.")
-    paths = [folder / name for name in (CONFIG, *outputs)]
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with _locked(folder):
-            if taken := [path.name for path in paths if path.exists()]:
-                if folder / LAST in paths and CONFIG in taken and METRICS not in taken:
+            if taken := [name for name in names if (folder / name).exists()]:
+                if LAST in names and CONFIG in taken and METRICS not in taken:
                     raise UserError(
                         f"{folder} already holds a run that was cut. Go on with resume=, or choose another out=."
                     )
                 raise UserError(
                     f"{folder} already holds {some(taken)}. Nothing is overwritten: choose another out=DIR."
                 )
-            write_text(folder / CONFIG, yaml.safe_dump(config, allow_unicode=True, sort_keys=False))
-            try:
-                yield folder
-            except Exception:
-                if not any((folder / name).exists() for name in keep_if):
-                    for path in paths:
-                        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-                raise
+            yield folder
     finally:
         if is_new and not any(folder.iterdir()):
             folder.rmdir()
+
+
+def _write_config(folder: Path, config: dict[str, Any]) -> None:
+    write_text(folder / CONFIG, yaml.safe_dump(config, allow_unicode=True, sort_keys=False))
 
 
 @contextmanager

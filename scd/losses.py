@@ -99,7 +99,9 @@ def pseudo_label_loss(logits1: Tensor, logits2: Tensor, unlabelled: Tensor, pool
     return total / (2 * _count(unlabelled, pool))
 
 
-def distillation_loss(logits: ChangeLogits, teacher: ChangeProbabilities, change: Tensor, pool: Pool) -> Tensor:
+def distillation_loss(
+    logits: ChangeLogits, teacher: ChangeProbabilities, change: Tensor, pool: Pool = torch.clone
+) -> Tensor:
     """Cross entropy against a teacher's probabilities. Its classes count as far as it believes in change."""
     losses = F.binary_cross_entropy_with_logits(logits.change, teacher.change, reduction="none")
     for own, taught in zip(logits[:2], teacher[:2], strict=True):

@@ -1,7 +1,7 @@
 """The console that every layer writes to. Markup is off, so users' names print as they are."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import TypeVar
 
 from rich import box
@@ -37,13 +37,18 @@ def progress_bar() -> Progress:
     )
 
 
-def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def track(items: Iterable[Item], description: str, total: int) -> Generator[Item]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)
 
 
 def percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:.2f}"
+
+
+def amount(value: float) -> str:
+    """An area, with at least three significant digits."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

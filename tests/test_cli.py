@@ -129,9 +129,10 @@ scd.evaluate({f"data.root={root}"!r}, "checkpoint=run/best.pt")
 def test_imports_point_one_way():
     layers = [
         {"cli"},
-        {"training", "evaluation", "inspection", "comparison"},
+        {"training", "evaluation", "inspection", "comparison", "prediction", "exporting"},
         {"profiling"},
         {"reporting"},
+        {"scenes"},
         {"inference"},
         {"checkpoint", "runtime"},
         {"published", "losses"},

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import scd
 from scd.data.fingerprint import fingerprint
-from scd.data.runs import find_runs, region_sizes
+from scd.data.runs import find_runs, label_regions
 from tests.helpers import TINY, failure, pair, read_json, save, write_pair, write_splits
 
 
@@ -17,7 +17,7 @@ def test_regions_match_scipys(seed, height, width):
     starts, lengths = find_runs(values)
     wanted = values.ravel()[starts] > 0
     expected = [size for value in (1, 2) for size in np.bincount(ndimage.label(values == value)[0].ravel())[1:]]
-    assert sorted(region_sizes(values, starts[wanted], lengths[wanted])) == sorted(expected)
+    assert sorted(np.bincount(label_regions(values, starts[wanted]), lengths[wanted])) == sorted(expected)
 
 
 @given(

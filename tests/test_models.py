@@ -1,11 +1,17 @@
+from itertools import product
+
 import pytest
 import timm
 import torch
 from safetensors.torch import save_file
+from torch.utils.flop_counter import FlopCounterMode
 
+from scd.cli.jobs import check_config, compose_config
 from scd.errors import UserError
-from scd.models import MODELS, BiSRNet, build_model
+from scd.inference.networks import frozen_copy
+from scd.models import MODELS, BiSRNet, PyramidNet, build_model
 from scd.models.encoder import Encoder
+from scd.runtime import Runtime
 
 ENCODERS = [
     "resnet10t",
@@ -18,12 +24,12 @@ ENCODERS = [
 ]
 
 
-def parameter_names(**switches):
-    return set(dict(BiSRNet(encoder="test_resnet", **switches).named_parameters()))
+def parameter_names(network=BiSRNet, **switches):
+    return set(dict(network(encoder="test_resnet", **switches).named_parameters()))
 
 
 @pytest.mark.parametrize(
-    ("name", "encoder"), [*((name, "test_resnet") for name in MODELS), *(("bisrnet", e) for e in ENCODERS)]
+    ("name", "encoder"), [*((name, "test_resnet") for name in MODELS), *product(["bisrnet", "pyramid_small"], ENCODERS)]
 )
 def test_contract(name, encoder):
     """Any bands, classes and size; every parameter learns."""
@@ -34,10 +40,36 @@ def test_contract(name, encoder):
     assert [key for key, parameter in model.named_parameters() if parameter.grad is None] == []
 
 
-def test_a_part_that_is_off_has_no_parameters():
-    whole = parameter_names()
+@pytest.mark.parametrize("encoder", ["resnet10t", "resnet26", "test_efficientnet", "regnety_002", "levit_128s"])
+def test_folding_batch_norm_changes_nothing(encoder):
+    model, images = PyramidNet(encoder=encoder), torch.randn(2, 2, 3, 64, 64)
+    with torch.no_grad():
+        for norm in (module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)):
+            norm.weight.uniform_(0.5, 1.5), norm.running_mean.normal_(0, 0.1), norm.running_var.uniform_(0.5, 2)
+        frozen = frozen_copy(model.eval(), Runtime.choose("cpu", "fp32"))
+        torch.testing.assert_close(frozen(*images), model(*images), atol=1e-4, rtol=1e-3)
+    assert len(frozen.state_dict()) < len(model.state_dict())
+
+
+def test_the_sub_pixel_head_is_a_pixel_shuffle():
+    head, features = PyramidNet(encoder="test_resnet").semantic_heads, torch.randn(2, 32, 3, 5)
+    torch.nn.init.normal_(head.weight)
+    expected = torch.pixel_shuffle(torch.conv2d(features, head.weight, head.bias), 4)
+    assert torch.equal(head(features, (11, 20)), expected[:, :, :11])
+
+
+def test_pyramid_base_stays_within_its_budget():
+    spec = check_config("profile", compose_config("profile", ["model=pyramid_base", "model.pretrained=false"])).model
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        build_model(spec, 6, 3).eval()(*torch.empty(2, 1, 3, 512, 512))
+    assert counter.get_total_flops() <= 80e9
+
+
+@pytest.mark.parametrize("network", [BiSRNet, PyramidNet])
+def test_a_part_that_is_off_has_no_parameters(network):
+    whole = parameter_names(network)
     for part in ("self_attention", "cross_attention"):
-        missing = whole - parameter_names(**{part: False})
+        missing = whole - parameter_names(network, **{part: False})
         assert missing and missing == {key for key in whole if key.startswith(part)}
 
 

@@ -54,13 +54,28 @@ def test_clipping_bounds_the_step_and_the_average_lags_it():
     torch.testing.assert_close(flat(one.result.parameters()) - before, 0.95 * step, atol=1e-6, rtol=0)
 
 
+def test_the_rate_warms_up_and_the_encoder_takes_its_share():
+    one = trainer("optim.warmup=0.4", "optim.power=0", "optim.encoder_share=0")
+    encoder, head = flat(one.model.encoder.parameters()), flat(one.model.change_head.parameters())
+    rates = []
+    for _ in range(5):
+        rates.append(one.rate)
+        one.compute_gradients([batch(1, 2)])
+        one.apply_gradients()
+    assert rates == pytest.approx([0.025, 0.05, 0.075, 0.1, 0.1])
+    assert torch.equal(flat(one.model.encoder.parameters()), encoder)
+    assert not torch.equal(flat(one.model.change_head.parameters()), head)
+
+
 def test_the_mean_of_two_processes_losses_is_the_whole_batchs():
     maps = batch(1, 2, 3)[2:5]
     logits = [torch.randn(3, channels, 32, 32) for channels in (7, 7, 1)]
     counts = []
 
     def terms(part, pool):
-        return SemanticChangeLoss(pool=pool)(ChangeLogits(*(x[part] for x in logits)), *(ids[part] for ids in maps))
+        return SemanticChangeLoss(pool=pool, lovasz=1, pseudo_labels=1)(
+            ChangeLogits(*(x[part] for x in logits)), *(ids[part] for ids in maps)
+        )
 
     whole = terms(slice(None), lambda count: counts.append(count) or count)
     halves = []

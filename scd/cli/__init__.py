@@ -11,6 +11,8 @@ from scd.errors import Interrupted, UserError
 COMMANDS = {
     "train": "train a network, or sweep over several with -m",
     "evaluate": "score a checkpoint or a folder of predictions",
+    "predict": "map the change between two images, scenes or folders",
+    "export": "write a checkpoint as ONNX",
     "inspect": "audit a dataset: faults, class shares, splits and leaks",
     "compare": "say which differences between runs are real",
     "profile": "measure a network's parameters, GFLOPs, latency and memory",

@@ -19,6 +19,16 @@ def evaluate(*overrides: str) -> dict[str, Any]:
     return _run("evaluate", overrides)
 
 
+def predict(*overrides: str) -> dict[str, Any]:
+    """`scd predict`. Returns the content of `summary.json`."""
+    return _run("predict", overrides)
+
+
+def export(*overrides: str) -> dict[str, Any]:
+    """`scd export`. Returns the file's path, and how closely it agrees with PyTorch."""
+    return _run("export", overrides)
+
+
 def inspect(*overrides: str) -> dict[str, Any]:
     """`scd inspect`. Returns the content of `audit.json`."""
     return _run("inspect", overrides)

@@ -15,7 +15,16 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from scd.cli.resuming import resumed_config
-from scd.config import CompareConfig, DataJob, EvaluateConfig, Job, ProfileConfig, TrainConfig
+from scd.config import (
+    CompareConfig,
+    DataJob,
+    EvaluateConfig,
+    ExportConfig,
+    Job,
+    PredictConfig,
+    ProfileConfig,
+    TrainConfig,
+)
 from scd.errors import UserError, first_line, validation_errors
 from scd.runs import flatten
 
@@ -26,6 +35,8 @@ CONF = next(folder for folder in (_PACKAGE / "conf", _PACKAGE.parent / "conf") i
 _JOBS: dict[str, tuple[type[Job], str]] = {
     "train": (TrainConfig, "scd.training.run:train"),
     "evaluate": (EvaluateConfig, "scd.evaluation:evaluate"),
+    "predict": (PredictConfig, "scd.prediction:predict"),
+    "export": (ExportConfig, "scd.exporting:export"),
     "inspect": (DataJob, "scd.inspection:inspect"),
     "compare": (CompareConfig, "scd.comparison.compare:compare"),
     "profile": (ProfileConfig, "scd.profiling:profile"),

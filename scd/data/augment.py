@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scd.config import AugmentConfig
+from scd.data.images import rescaled
 from scd.data.normalisation import Normalisation
 from scd.data.orientation import ORIENTATIONS
 from scd.data.reader import Sample
@@ -61,9 +62,7 @@ class Augmenter:
         mean, std = self.normalisation.mean[date], self.normalisation.std[date]
         draws = generator.uniform(-1, 1, (2, 1)) + generator.uniform(-0.5, 0.5, (2, len(mean)))
         contrast, brightness = self.config.colour_jitter * draws
-        gain, offset = np.tile([1 + contrast, brightness * std - contrast * mean], image.shape[1]).astype(np.float32)
-        with np.errstate(over="ignore", invalid="ignore"):  # No-data may hold anything.
-            return (image.reshape(len(image), -1) * gain + offset).reshape(image.shape)
+        return rescaled(image, 1 + contrast, brightness * std - contrast * mean)
 
 
 def pad(sample: Sample[np.ndarray], height: int, width: int) -> Sample[np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from scd.data.fingerprint import fingerprint
 from scd.data.pairs import Pair
 from scd.data.reader import PairReader
-from scd.data.runs import find_runs, region_sizes
+from scd.data.runs import find_runs, label_regions
 from scd.legend import UNKNOWN
 
 
@@ -73,5 +73,5 @@ def outcomes_and_objects(label1: np.ndarray, label2: np.ndarray, change: np.ndar
     outcomes = distinct.view(np.uint8).reshape(-1, 4).astype(np.int64)
     outcomes[:, 3] = np.bincount(kinds, lengths)
     changed = outcomes[kinds, 2] == 1
-    sizes = region_sizes(codes, starts[changed], lengths[changed])
+    sizes = np.bincount(label_regions(codes, starts[changed]), lengths[changed])
     return outcomes, np.bincount(np.log2(sizes).astype(int))

@@ -71,6 +71,14 @@ def where_not_finite(pixels: np.ndarray) -> np.ndarray:
     return np.zeros(pixels.shape[:2], np.uint8) if finite.all() else ~_in_all_bands(finite)
 
 
+def rescaled(image: np.ndarray, gain: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """In float32, with a gain and an offset for each band."""
+    # Whole rows at a time: broadcasting over three bands is not vectorised.
+    gains, offsets = np.tile([gain, offset], image.shape[1]).astype(np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):  # No-data may hold anything.
+        return (image.reshape(len(image), -1) * gains + offsets).reshape(image.shape)
+
+
 def _equal_to(pixels: np.ndarray, nodata: float) -> np.ndarray:
     value = int(nodata) if nodata.is_integer() and pixels.dtype.kind != "f" else nodata  # Avoids a cast to float.
     with np.errstate(over="ignore"):

@@ -82,14 +82,16 @@ def first_present(parent: Path, choices: Sequence[Sequence[str]]) -> list[Path]:
     return []
 
 
-def list_rasters(folder: Path, faults: list[str], varying: str | None = None, deep: bool = True) -> dict[str, str]:
+def list_rasters(
+    folder: Path, faults: list[str], varying: str | None = None, deep: bool = True, extensions: set[str] = EXTENSIONS
+) -> dict[str, str]:
     """The image files in and under `folder`, by casefolded stem less what the pattern `varying` matches."""
     files: dict[str, str] = {}
     for parent, subfolders, names in os.walk(folder, followlinks=True):
         subfolders[:] = sorted(name for name in subfolders if deep and not _is_litter(name))
         for name in sorted(names):
             stem, dot, extension = name.rpartition(".")
-            if _is_litter(name) or (dot + extension).lower() not in EXTENSIONS:
+            if _is_litter(name) or (dot + extension).lower() not in extensions:
                 continue
             key = (re.sub(varying, "", stem) if varying else stem).casefold()
             file = f"{parent}{os.sep}{name}"

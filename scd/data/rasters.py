@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import rasterio
+from affine import Affine
 from PIL import Image, PngImagePlugin
 from rasterio.enums import ColorInterp
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
@@ -28,10 +29,11 @@ MAX_SEQUENTIAL_SIDE = 4096
 # Left free to choose, GDAL would also open a virtual raster named .tif, and follow it to any file or URL.
 _DRIVERS = ["PNG", "GTiff", "JPEG", "BMP", "JP2OpenJPEG"]
 _GDAL_OPTIONS = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",  # Or each open lists the whole folder, seeking sidecars.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # Or a truncated JPEG ends in grey.
-    "GDAL_CACHEMAX": 256 * 2**20,
 }
+# Left alone, each open lists the whole folder in search of sidecars. TRUE asks for them by name instead.
+_FOR_DATASETS = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_CACHEMAX": 256 * 2**20}
+_WITH_SIDECARS = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=r"scd\.")
 
 
@@ -40,6 +42,10 @@ class Window(NamedTuple):
     column: int
     height: int
     width: int
+
+    @property
+    def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        return (self.row, self.row + self.height), (self.column, self.column + self.width)
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,13 @@ class Grid:
     width: int
     crs: Any
     transform: Any
+
+    @property
+    def is_on_ground(self) -> bool:
+        return bool(self.crs and (self.crs.is_geographic or self.crs.is_projected) and not self.transform.is_identity)
+
+    def part(self, window: Window) -> "Grid":
+        return Grid(*window[2:], self.crs, self.transform @ Affine.translation(window.column, window.row))
 
     def mismatch(self, other: "Grid") -> str | None:
         if (self.height, self.width) != (other.height, other.width):
@@ -85,17 +98,20 @@ class Raster:
 
 
 def read_grid(path: Path) -> Grid:
-    with _faults_of(path), _open(path) as file:
-        return _grid(file)
+    with faults_of(path), open_raster(path) as file:
+        return grid_of(file)
 
 
 def read_raster(path: Path, window: Window | None = None) -> Raster:
-    with _faults_of(path):
+    with faults_of(path):
         if window is None:
-            with _open(path) as file:
-                return _read(path, file, Window(0, 0, file.height, file.width))
+            with open_raster(path) as file:
+                if max(file.shape) > MAX_WINDOW:
+                    size = f"{file.width} x {file.height} px"
+                    raise UserError(f"{path}: {size} is too large to read whole. Set data.window=512.")
+                return read_window(path, file, Window(0, 0, file.height, file.width))
         owner = (os.getpid(), threading.get_ident(), path.stat().st_mtime_ns)
-        return _read(path, _open_scene(path, owner), window)
+        return read_window(path, _open_scene(path, owner), window)
 
 
 def write_map(path: Path, ids: np.ndarray, palette: np.ndarray) -> None:
@@ -107,9 +123,9 @@ def write_map(path: Path, ids: np.ndarray, palette: np.ndarray) -> None:
 
 
 @contextmanager
-def _faults_of(path: Path) -> Iterator[None]:
+def faults_of(path: Path, sidecars: bool = False) -> Iterator[None]:
     try:
-        with rasterio.Env(**_GDAL_OPTIONS):
+        with rasterio.Env(**_GDAL_OPTIONS, **(_WITH_SIDECARS if sidecars else _FOR_DATASETS)):
             yield
     except (RasterioError, OSError, SyntaxError) as error:
         if not path.exists():
@@ -118,7 +134,7 @@ def _faults_of(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: truncated, damaged or not an image ({cause}). Copy it again.") from error
 
 
-def _open(path: Path) -> Any:
+def open_raster(path: Path) -> Any:
     file = rasterio.DatasetReader(path.absolute(), driver=_DRIVERS)
     limit = MAX_SCENE_SIDE if file.driver in ("GTiff", "JP2OpenJPEG") else MAX_SEQUENTIAL_SIDE
     if max(file.shape) > limit or file.count > MAX_BANDS:
@@ -136,25 +152,23 @@ def _open(path: Path) -> Any:
 @lru_cache(maxsize=64)
 def _open_scene(path: Path, owner: tuple[int, ...]) -> Any:
     """Kept open, for one thread at a time, so that neighbouring windows share decoded blocks."""
-    return _open(path)
+    return open_raster(path)
 
 
-def _grid(file: Any) -> Grid:
+def grid_of(file: Any) -> Grid:
     return Grid(file.height, file.width, file.crs, file.transform)
 
 
-def _read(path: Path, file: Any, window: Window) -> Raster:
+def read_window(path: Path, file: Any, window: Window) -> Raster:
     row, column, height, width = window
-    if max(height, width) > MAX_WINDOW:
-        raise UserError(f"{path}: {width} x {height} px is too large to read whole. Set data.window=512.")
     if row + height > file.height or column + width > file.width:
         raise UserError(f"{path}: its size, {file.width} x {file.height} px, is less than its pair's.")
     if "complex" in file.dtypes[0]:
         raise UserError(f"{path}: its pixels are complex numbers. Save their magnitude instead.")
     pixels = np.empty((height, width, file.count), file.dtypes[0])
-    file.read(out=pixels.transpose(2, 0, 1), window=((row, row + height), (column, column + width)))
+    file.read(out=pixels.transpose(2, 0, 1), window=window.ranges)
     roles = file.colorinterp
     palette = file.colormap(1) if roles[0] == ColorInterp.palette else None
     if file.count == 1 and palette is None and file.tags(1, "IMAGE_STRUCTURE").get("NBITS") == "1":
         palette = {0: (0, 0, 0, 255), 1: (255, 255, 255, 255)}
-    return Raster(path, pixels, _grid(file), file.nodata, palette, roles[-1] == ColorInterp.alpha)
+    return Raster(path, pixels, grid_of(file), file.nodata, palette, roles[-1] == ColorInterp.alpha)

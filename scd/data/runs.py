@@ -15,8 +15,8 @@ def find_runs(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return edges[:-1], np.diff(edges)
 
 
-def region_sizes(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The pixel count of each 4-connected region of one value. Pass all the runs of each value wanted."""
+def label_regions(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The number of each run's 4-connected region of one value. Pass all the runs of each value wanted."""
     if not len(starts):
         return np.zeros(0, int)
     flat, width = values.ravel(), values.shape[1]
@@ -26,4 +26,4 @@ def region_sizes(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) ->
     touching = (neighbours >= 0) & (neighbours < flat.size) & (flat.take(neighbours, mode="clip") == flat[starts[runs]])
     links = runs[touching], np.searchsorted(starts, neighbours[touching], side="right") - 1
     graph = coo_array((np.ones(len(links[0])), links), shape=(len(starts), len(starts)))
-    return np.bincount(connected_components(graph, directed=False)[1], lengths).astype(int)
+    return connected_components(graph, directed=False)[1]

@@ -13,6 +13,7 @@ from scd.checkpoint import Checkpoint, Description, load_checkpoint
 from scd.data.images import where_not_finite
 from scd.data.reader import Array
 from scd.errors import UserError
+from scd.inference.exported import Exported, ExportedNetwork, is_exported, load_exported
 from scd.inference.networks import TorchNetwork, describe_ensemble
 from scd.models.output import ChangeLogits, ChangeProbabilities
 from scd.runtime import Runtime
@@ -32,15 +33,23 @@ class Predictor:
     """Averages probabilities over its views of a pair: each checkpoint's, and with `flips`, of four flips each."""
 
     def __init__(
-        self, checkpoints: Sequence[Checkpoint], runtime: Runtime, flips: bool = False, threshold: float | None = None
+        self,
+        checkpoints: Sequence[Checkpoint | Exported],
+        runtime: Runtime,
+        flips: bool = False,
+        threshold: float | None = None,
     ) -> None:
         self.description = describe_ensemble([checkpoint.description for checkpoint in checkpoints])
         self.legend, self.runtime = self.description.legend, runtime
         self.threshold = threshold or self.description.threshold
         self.flips = _FLIPS if flips else _FLIPS[:1]
-        self.networks = [TorchNetwork(checkpoint, runtime) for checkpoint in checkpoints]
+        self.networks = [
+            ExportedNetwork(one, runtime) if isinstance(one, Exported) else TorchNetwork(one, runtime)
+            for one in checkpoints
+        ]
+        self.path = f"cpu, {runtime.precision}, OpenVINO" if isinstance(checkpoints[0], Exported) else str(runtime)
         self.context = _context(self.description, checkpoints[0], threshold)
-        self.context |= {"runtime": str(runtime), "flips": flips, "threshold": self.threshold}
+        self.context |= {"runtime": self.path, "flips": flips, "threshold": self.threshold}
 
     @classmethod
     def load(
@@ -52,7 +61,12 @@ class Predictor:
         threshold: float | None = None,
     ) -> "Predictor":
         """Several paths make an ensemble."""
-        checkpoints = [load_checkpoint(one) for one in ([path] if isinstance(path, str | Path) else path)]
+        paths = [Path(one).expanduser() for one in ([path] if isinstance(path, str | Path) else path)]
+        checkpoints = [load_exported(one) if is_exported(one) else load_checkpoint(one) for one in paths]
+        if any(map(is_exported, paths)):
+            if device.startswith("cuda"):
+                raise UserError("An ONNX file runs on the CPU. For CUDA, give the checkpoint that it was made from.")
+            device = "cpu"
         return cls(checkpoints, _runtime_for(checkpoints[0].description, device, precision), flips, threshold)
 
     @property
@@ -119,12 +133,12 @@ def _decode(classes: list[Tensor], is_changed: Tensor, nodata: Tensor) -> Predic
     return Prediction(*(ids | nodata for ids in (*labels, changed)))
 
 
-def _context(description: Description, first: Checkpoint, threshold: float | None) -> dict[str, Any]:
+def _context(description: Description, first: Checkpoint | Exported, threshold: float | None) -> dict[str, Any]:
     """What `metrics.json` says of the network, by which `compare` groups runs."""
     trained, chosen = description.provenance, {"threshold": threshold} if threshold else {}
     if trained is None:
         return {"epoch": None, "seed": None, "settings": chosen}
-    weights = "last" if first.training else "best"
+    weights = "last" if isinstance(first, Checkpoint) and first.training else "best"
     settings = trained.settings | {"weights": weights} | chosen
     return {"epoch": trained.epoch or None, "seed": trained.seed, "settings": settings}
 

@@ -52,6 +52,15 @@ def gather_results(
         "by_level": scores_by_group(margins, [names[level] for level in true], names),
         "levels": {"limits": limits, **level_scores(true, predicted, len(names))},
         "by_condition": {title: scores_by_group(margins, own, sorted(set(own))) for title, own in values.items()},
+        "uncertainty": _uncertainty_curves(tally),
         **context,
     }
     return Results(metrics, tally, dataset.legend, list(zip(true, predicted, strict=True)), values, history)
+
+
+def _uncertainty_curves(tally: Tally) -> dict[str, Any] | None:
+    """None for a folder of predictions, which has no probabilities."""
+    if not tally.reliability:
+        return None
+    curves = {measure: own.curves(measure != "dirichlet_variance") for measure, own in tally.reliability.items()}
+    return curves | tally.reliability["softmax"].bounds()

@@ -19,6 +19,7 @@ from scd.errors import DataFaults
 from scd.group import ALONE, Group
 from scd.inference.predictor import Prediction, Predictor, decode
 from scd.inference.tally import Tally
+from scd.inference.uncertainty import MEASURES, uncertainty
 from scd.legend import UNKNOWN, Legend
 from scd.metrics.confusion import Confusion
 from scd.models.output import ChangeProbabilities
@@ -63,10 +64,15 @@ def score_model(
     names = tally.counts.names.tolist()
     for positions, batch, probabilities in _predictions(predictor, dataset, pairs, workers, group):
         predicted = decode(probabilities, predictor.threshold, batch.nodata)
+        doubts = {
+            measure: uncertainty(probabilities, predictor.threshold, predictor.views, measure).cpu().numpy()
+            for measure in MEASURES
+        }
         for index, position in enumerate(positions):
             sample = Sample(*(tensor[index].cpu().numpy().copy() for tensor in batch))
             prediction = Prediction(*(ids[index].cpu().numpy().copy() for ids in predicted))
-            tally.count(position, Example.of(names[position], sample, prediction[:2]))
+            tally.count(position, example := Example.of(names[position], sample, prediction[:2]))
+            tally.count_uncertainty(position, example, {measure: values[index] for measure, values in doubts.items()})
             if maps:
                 _save_maps(maps, names[position], prediction, dataset.legend)
     tally, *others = group.gather(tally)

@@ -1,18 +1,21 @@
 """What is kept while pairs are scored one by one: their counts, and the few that pictures will show."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 
+from scd.config import Measure
 from scd.data.dataset import Dataset
 from scd.data.examples import Example, choose_examples
 from scd.data.facts import outcomes_and_objects
 from scd.data.pairs import Pair, unique_names
+from scd.inference.uncertainty import image_uncertainty
 from scd.legend import UNKNOWN
 from scd.metrics.breakdown import PairCounts
 from scd.metrics.confusion import Confusion
+from scd.metrics.reliability import Reliability
 from scd.metrics.scores import deciding_score, margins_of, summary_scores
 
 _SAMPLES, _EXTREMES = 6, 4
@@ -25,6 +28,7 @@ class Tally:
     confusion: Confusion
     counts: PairCounts
     sampled: set[int]
+    reliability: dict[Measure, Reliability] = field(default_factory=dict)
     samples: dict[int, Example] = field(default_factory=dict)
     ranked: list[tuple[tuple[float, int, int], Example]] = field(default_factory=list)
 
@@ -54,12 +58,28 @@ class Tally:
             balance = 2 * margins[0, 1:].sum() - margins[1:, 1:].sum() // 2
             self._rank([((score, int(balance), position), example)])
 
+    def count_uncertainty(self, position: int, example: Example, uncertainties: Mapping[Measure, np.ndarray]) -> None:
+        """A pixel is wrong if either date's label is."""
+        assert example.predicted
+        labelled = (example.truth[0] != UNKNOWN) & (example.truth[1] != UNKNOWN)
+        wrong = ((example.truth[0] != example.predicted[0]) | (example.truth[1] != example.predicted[1]))[labelled]
+        for measure, values in uncertainties.items() if len(wrong) else ():
+            own = self._reliability_of(measure)
+            own.count(position, values[labelled], wrong, image_uncertainty(values[labelled], measure))
+
+    def _reliability_of(self, measure: Measure) -> Reliability:
+        if measure not in self.reliability:
+            self.reliability[measure] = Reliability.start(len(self.counts.names))
+        return self.reliability[measure]
+
     def add(self, other: "Tally") -> None:
         """Take in another process's pairs."""
         self.confusion.add(other.confusion)
         self.counts.margins[:] += other.counts.margins
         self.counts.objects[:, 1] += other.counts.objects[:, 1]
         self.samples |= other.samples
+        for measure, reliability in other.reliability.items():
+            self._reliability_of(measure).add(reliability)
         self._rank(other.ranked)
 
     @property

@@ -50,6 +50,8 @@ def _tokens(features: Tensor) -> Tensor:
 
 def attend(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
     """softmax(scale * query . key) . value over (N, positions, width), never holding the whole matrix."""
+    if torch.compiler.is_exporting():
+        return (query * scale @ key.mT).softmax(-1) @ value
     if query.device.type != "cpu":
         return F.scaled_dot_product_attention(query[:, None], key[:, None], value[:, None], scale=scale)[:, 0]
     # Torch's fused CPU kernel needs keys padded to the values' width, and then takes 1.5 to 4 times as long.

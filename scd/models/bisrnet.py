@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from scd.models.attention import Attention, CrossAttention
 from scd.models.encoder import Encoder
-from scd.models.layers import resize
+from scd.models.layers import by_date, resize
 from scd.models.output import ChangeLogits
 
 _WIDTH = 128
@@ -60,7 +60,7 @@ class BiSRNet(nn.Module):
             # In one batch, the dates would share BatchNorm statistics, unlike the paper's.
             features = self._features(image1), self._features(image2)
         else:
-            features = self._features(torch.cat([image1, image2])).chunk(2)
+            features = by_date(self._features(torch.cat([image1, image2])))
         change = _full_size(self.change_head(self.change_blocks(torch.cat(features, 1))), image1)
         if not self.semantic_heads:
             return ChangeLogits(None, None, change)

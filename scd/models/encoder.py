@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from scd.models.backbone import Backbone
-from scd.models.layers import ConvBlock, pad_to_multiple, resize
+from scd.models.layers import ConvBlock, cells, pad_to_multiple, resize
 from scd.models.recompute import recomputed
 
 
@@ -43,7 +43,7 @@ class Encoder(Backbone):
         return torch.cat([resize(maps[level], size) for level in self.levels], 1)[:, :, :rows, :columns]
 
     def _reduced(self, height: int, width: int) -> tuple[int, int]:
-        return -(-height // self.STRIDE), -(-width // self.STRIDE)
+        return cells(height, self.STRIDE), cells(width, self.STRIDE)
 
 
 class PyramidEncoder(nn.Module):

@@ -1,5 +1,6 @@
 """Small parts that several networks use."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -13,10 +14,28 @@ class ConvBlock(nn.Sequential):
 
 
 def resize(maps: Tensor, size: tuple[int, ...]) -> Tensor:
-    return maps if maps.shape[2:] == size else F.interpolate(maps, size, mode="bilinear", align_corners=False)
+    if _sizes_are_known() and maps.shape[2:] == size:
+        return maps
+    return F.interpolate(maps, size, mode="bilinear", align_corners=False)
 
 
 def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
     """With zeros, the mean of a normalised image, below and to the right."""
-    rows, columns = (-length % multiple for length in images.shape[2:])
-    return F.pad(images, (0, columns, 0, rows)) if rows or columns else images
+    rows, columns = (cells(length, multiple) * multiple - length for length in images.shape[2:])
+    return images if _sizes_are_known() and not (rows or columns) else F.pad(images, (0, columns, 0, rows))
+
+
+def by_date(batch: Tensor) -> tuple[Tensor, ...]:
+    """The halves of a batch that holds one date after the other."""
+    half = batch.shape[0] // 2
+    return batch.chunk(2) if _sizes_are_known() else (batch[:half], batch[half:])
+
+
+def cells(length: int, stride: int) -> int:
+    """Rounded up, without the negative quotient that ONNX would round the other way."""
+    return (length + stride - 1) // stride
+
+
+def _sizes_are_known() -> bool:
+    """An exported network must not keep a short cut that suited its example."""
+    return not torch.compiler.is_exporting()

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from scd.models.attention import Attention, CrossAttention
 from scd.models.encoder import PyramidEncoder
-from scd.models.layers import ConvBlock, pad_to_multiple
+from scd.models.layers import ConvBlock, by_date, pad_to_multiple
 from scd.models.output import ChangeLogits
 
 _FINEST, _COARSEST = PyramidEncoder.STRIDES[0], PyramidEncoder.STRIDES[-1]
@@ -59,13 +59,13 @@ class PyramidNet(nn.Module):
         if self.self_attention is not None:
             dates = self.self_attention(dates)
         if self.cross_attention is not None:
-            dates = torch.cat(self.cross_attention(*dates.chunk(2)))
+            dates = torch.cat(self.cross_attention(*by_date(dates)))
         change = self.change_top(self.comparisons[-1](dates))
         for level in reversed(range(len(skips))):
             dates = self.date_steps[level](dates, skips[level])
             change = self.change_steps[level](change, self.comparisons[level](dates))
         size = image1.shape[2:]
-        first, second = (None, None) if self.semantic_heads is None else self.semantic_heads(dates, size).chunk(2)
+        first, second = (None, None) if self.semantic_heads is None else by_date(self.semantic_heads(dates, size))
         return ChangeLogits(first, second, self.change_head(change, size))
 
 
@@ -86,9 +86,12 @@ class _Comparison(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.mix = ConvBlock(3 * channels, channels, 1)
+        # Blind to the order of the dates at first. It learns one only if the data has one.
+        first, second, _ = self.mix[0].get_parameter("weight").data.chunk(3, 1)
+        second.copy_(first)
 
     def forward(self, dates: Tensor) -> Tensor:
-        first, second = dates.chunk(2)
+        first, second = by_date(dates)
         return self.mix(torch.cat([first, second, (first - second).abs()], 1))
 
 

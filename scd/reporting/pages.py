@@ -13,7 +13,7 @@ from PIL import Image
 from scd.files import write_text
 from scd.legend import UNKNOWN, Legend
 from scd.reporting.pictures import shrink
-from scd.terminal import percent
+from scd.terminal import amount, percent
 
 _THUMBNAIL_SIDE = 256
 _COMMONEST_CHANGES = 20
@@ -27,7 +27,13 @@ def write_page(path: Path, template: str, legend: Legend | None, **values: Any) 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "count": "{:,}".format, "data_url": _picture_url, "svg_url": _svg_url}
+    environment.filters |= {
+        "percent": percent,
+        "amount": amount,
+        "count": "{:,}".format,
+        "data_url": _picture_url,
+        "svg_url": _svg_url,
+    }
     if legend:
         css = [f"#{colour.tobytes().hex()}" for colour in legend.palette]
         values |= {"colours": dict(zip(legend.names, css, strict=False)), "unlabelled_colour": css[UNKNOWN]}
@@ -36,14 +42,14 @@ def write_page(path: Path, template: str, legend: Legend | None, **values: Any) 
 
 def commonest_changes(names: Sequence[str], from_to: Any) -> list[tuple[str, str, float]]:
     """From a K x K table of pixels: each change and its share. `names` begin with "unchanged"."""
-    shares = np.array(from_to) / max(1, np.sum(from_to))
+    shares = np.array(from_to) / (np.sum(from_to) or 1)
     changes = [(names[before + 1], names[after + 1], shares[before, after]) for before, after in np.argwhere(shares)]
     return sorted(changes, key=lambda change: -change[2])[:_COMMONEST_CHANGES]
 
 
-def _picture_url(picture: np.ndarray, is_photo: bool) -> str:
+def _picture_url(picture: np.ndarray, is_photo: bool, side: int | None = _THUMBNAIL_SIDE) -> str:
     kind, file = "jpeg" if is_photo else "png", io.BytesIO()
-    Image.fromarray(shrink(picture, _THUMBNAIL_SIDE)).save(file, kind, quality=85)
+    Image.fromarray(shrink(picture, side) if side else picture).save(file, kind, quality=85)
     return _url(kind, file.getvalue())
 
 

@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.ticker import MaxNLocator
 
+from scd.metrics.reliability import DROPPED
+
 # Matplotlib's own font has no Chinese, Japanese or Korean letters.
 _FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "NanumGothic", "Malgun Gothic", "Microsoft YaHei", "Arial Unicode MS")
 _BLUE, _GREY = "#4478b8", "#8892a0"
@@ -41,6 +43,24 @@ def plot_curves(history: Sequence[Mapping[str, Any]], chosen_epoch: int) -> byte
             axes.set(title=title, xlabel="epoch")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
+        return _svg(figure)
+
+
+def plot_reliability(orders: Mapping[str, Any]) -> bytes:
+    """Sparsification above calibration, for pixels and for images."""
+    styles = {"oracle": {"color": "black", "linestyle": "--"}, "random": {"color": _GREY, "linestyle": ":"}}
+    with plot_style():
+        figure = Figure((11, 6), layout="constrained")
+        for (dropping, calibration), level in zip(figure.subplots(2, 2).T, ("pixels", "images"), strict=True):
+            calibration.plot([0, 100], [0, 100], color="black", linestyle="--")
+            for index, (name, levels) in enumerate(orders.items()):
+                style = styles.get(name, {"color": f"C{index}"})
+                dropping.plot(100 * DROPPED, 100 * np.array(levels[level]["accuracy"]), label=name, **style)
+                if bins := levels[level].get("calibration"):
+                    calibration.plot(*100 * np.array([bins["confidence"], bins["accuracy"]]), ".-", **style)
+            dropping.set(xlabel=f"most uncertain {level} dropped, % of all pixels", ylabel="accuracy of the rest, %")
+            calibration.set(xlabel=f"confidence of {level}, %", ylabel="accuracy, %")
+        figure.legend(*dropping.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
         return _svg(figure)
 
 

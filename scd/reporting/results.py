@@ -13,7 +13,7 @@ from scd.reporting.figures import save_predictions
 from scd.reporting.formats import write_csv
 from scd.reporting.pages import write_page
 from scd.reporting.pictures import panels
-from scd.reporting.plots import plot_curves
+from scd.reporting.plots import plot_curves, plot_reliability
 from scd.reporting.tables import print_scores
 from scd.runs import COUNTS, METRICS, PAIRS, PICTURE, REPORT
 from scd.terminal import say
@@ -60,6 +60,7 @@ def _write_report(folder: Path, results: Results) -> None:
         name=folder.resolve().name,
         metrics=metrics,
         curves=plot_curves(results.history, metrics["epoch"]) if results.history else None,
+        reliability=metrics["uncertainty"] and plot_reliability(metrics["uncertainty"]),
         changes=_changes(results),
         levels=level_names(metrics["levels"]["limits"]),
         ranked_by=deciding_score(legend.num_classes),

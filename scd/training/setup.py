@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import torch
 from torch import nn
@@ -11,9 +12,11 @@ from scd.config import TrainConfig
 from scd.data.augment import Augmenter
 from scd.data.conditions import Conditions, read_conditions
 from scd.data.dataset import Dataset
+from scd.data.ground import pixel_size
 from scd.data.loader import TrainingBatches
 from scd.data.normalisation import Normalisation
-from scd.data.pairs import Pair
+from scd.data.pairs import Pair, spread
+from scd.data.rasters import read_grid
 from scd.data.sampling import sampling_weights
 from scd.data.splits import Splits
 from scd.data.synthetic import with_synthetic_pairs
@@ -90,7 +93,16 @@ def _describe(config: TrainConfig, dataset: Dataset, training: list[Pair], prove
             f"The dates have {' and '.join(facts[0].formats)}, so they cannot be swapped. Set augment.swap_dates=false."
         )
     normalisation = Normalisation.measure(facts, pooled=config.augment.swap_dates)
-    return Description(spec, dataset.legend, normalisation, facts[0].formats, dataset.config.reading, provenance)
+    sizes = [size for pair in spread(training, 5) if (size := pixel_size(read_grid(pair.paths[0])))]
+    return Description(
+        spec,
+        dataset.legend,
+        normalisation,
+        facts[0].formats,
+        dataset.config.reading,
+        provenance,
+        pixel_size=median(sizes) if sizes else None,
+    )
 
 
 def _starting_model(

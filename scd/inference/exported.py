@@ -1,0 +1,97 @@
+"""Running a network that `scd export` wrote."""
+
+import json
+import os
+import sys
+import threading
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scd.checkpoint import Description
+from scd.errors import UserError, first_line, import_extra
+from scd.models import ChangeLogits
+from scd.runtime import Runtime
+
+INPUTS = ("before", "after")
+DESCRIPTION_KEY = "scd"
+
+# Both libraries would otherwise report their use to their makers. OpenVINO does so from its converter, on import.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def is_exported(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".onnx"
+
+
+@dataclass(frozen=True)
+class Exported:
+    """A parsed ONNX file. `graph` is OpenVINO's."""
+
+    description: Description
+    graph: Any
+
+    @classmethod
+    def parse(cls, content: bytes) -> "Exported":
+        onnx, core = import_extra("onnx", "onnx"), _openvino()
+        try:
+            model = onnx.load_model_from_string(content)
+            description = json.loads({note.key: note.value for note in model.metadata_props}[DESCRIPTION_KEY])
+            if any(tensor.external_data for tensor in onnx.external_data_helper._get_all_tensors(model)):
+                raise ValueError("it names other files as its weights")
+            graph = core.read_model(content)
+        except Exception as error:  # Protobuf and OpenVINO have no common base for their failures.
+            raise UserError(f"damaged, or not written by `scd export` ({first_line(error):.80}).") from error
+        return cls(Description.parse(description), graph)
+
+
+def load_exported(path: Path) -> Exported:
+    if not path.is_file():
+        raise UserError(f"checkpoint: {path} is not a file.")
+    try:
+        return Exported.parse(path.read_bytes())
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+class ExportedNetwork:
+    """On the CPU, through OpenVINO."""
+
+    def __init__(self, exported: Exported, runtime: Runtime) -> None:
+        self._graph, self._precision = exported.graph, "bf16" if runtime.precision == "bf16" else "f32"
+        self._local = threading.local()
+
+    def __call__(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> ChangeLogits:
+        images = [image.float() for image in (image1, image2)]
+        if nodata.any():
+            images = [image.masked_fill(nodata[..., None] != 0, torch.nan) for image in images]
+        outputs = self._request().infer([image.numpy() for image in images], share_inputs=True)
+        *dates, change = map(torch.from_numpy, outputs.values())
+        first, second = dates or (None, None)
+        return ChangeLogits(first, second, change)
+
+    def _request(self) -> Any:
+        """One for each thread that calls, with as many threads of its own as torch would use."""
+        if not hasattr(self._local, "request"):
+            settings = {
+                "INFERENCE_PRECISION_HINT": self._precision,
+                "INFERENCE_NUM_THREADS": torch.get_num_threads(),
+                "ENABLE_CPU_PINNING": False,
+            }
+            self._local.request = _openvino().compile_model(self._graph, "CPU", settings).create_infer_request()
+        return self._local.request
+
+
+@cache
+def _openvino() -> Any:
+    modules: dict[str, Any] = sys.modules
+    is_held_back = modules.setdefault("openvino.tools.ovc", None) is None
+    try:
+        return import_extra("openvino", "onnx").Core()
+    finally:
+        if is_held_back:
+            del modules["openvino.tools.ovc"]

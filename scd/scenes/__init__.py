@@ -1,0 +1,1 @@
+"""Scenes of any size, from their files to rasters, regions and areas."""

@@ -1,0 +1,48 @@
+"""What is kept of a prediction while its maps stream to disk."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from heapq import nlargest
+from typing import Any
+
+import numpy as np
+
+from scd.legend import UNKNOWN, Legend
+from scd.scenes.overview import Doubt, Overview
+
+_DOUBTS, _OVERVIEWS = 8, 6
+
+
+@dataclass
+class Findings:
+    """`areas` sums all pairs by 256 x from + to, in `unit`. `overviews` are of the pairs with the most change."""
+
+    legend: Legend
+    unit: str
+    areas: np.ndarray = field(default_factory=lambda: np.zeros(256 * 256))
+    pairs: list[dict[str, Any]] = field(default_factory=list)
+    overviews: list[tuple[float, Overview]] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+
+    def add_doubts(self, doubts: Iterable[Doubt]) -> None:
+        self.doubts = nlargest(_DOUBTS, [*self.doubts, *doubts], key=lambda doubt: doubt.weight)
+
+    def add_pair(self, overview: Overview, areas: np.ndarray, uncertainty: float | None) -> None:
+        self.areas += areas
+        totals = _totals(areas)
+        self.pairs.append({"name": overview.name, **totals, "uncertainty": uncertainty})
+        self.overviews = nlargest(_OVERVIEWS, [*self.overviews, (totals["changed"], overview)], key=lambda one: one[0])
+
+    def summary(self) -> dict[str, Any]:
+        names = self.legend.names
+        table = self.areas.reshape(256, 256)[1 : len(names), 1 : len(names)]
+        return {"unit": self.unit, **_totals(self.areas), "classes": list(names[1:]), "from_to": table.tolist()}
+
+
+def _totals(areas: np.ndarray) -> dict[str, float]:
+    nodata = 257 * UNKNOWN
+    return {
+        "mapped": float(areas[:nodata].sum()),
+        "changed": float(areas[1:nodata].sum()),
+        "nodata": float(areas[nodata]),
+    }

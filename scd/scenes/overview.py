@@ -1,0 +1,85 @@
+"""What the page shows of one pair: small copies of its images and maps, and its most doubtful regions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from scd.data.rasters import Grid, Window
+from scd.scenes.inputs import PairFiles
+from scd.scenes.maps import MAPS, Strip
+from scd.scenes.regions import Regions
+from scd.scenes.scene import Patch
+from scd.scenes.streaming import Seen
+
+_SIDE = 1400
+_CLOSE_UP_SIDES = 96, 384
+
+
+class Overview:
+    """Every `step`th pixel of every `step`th row."""
+
+    def __init__(self, name: str, grid: Grid) -> None:
+        self.name, self.step = name, -(-max(grid.height, grid.width) // _SIDE)
+        size = -(-grid.height // self.step), -(-grid.width // self.step)
+        self.maps = np.empty((len(MAPS), *size), np.uint8)
+        self.images: list[np.ndarray] = []
+
+    def add_images(self, seen: Seen) -> Seen:
+        images = [image[..., :3][seen.tile.block_slices] for image in seen.patch[:2]]
+        if not self.images:
+            self.images = [np.empty((*self.maps.shape[1:], image.shape[2]), image.dtype) for image in images]
+        for small, image in zip(self.images, images, strict=True):
+            self._paste(small, image, *seen.tile.block[:2])
+        return seen
+
+    def add_maps(self, strip: Strip) -> None:
+        for small, values in zip(self.maps, strip.maps, strict=True):
+            self._paste(small, values, strip.top, 0)
+
+    def _paste(self, small: np.ndarray, values: np.ndarray, top: int, left: int) -> None:
+        kept = values[-top % self.step :: self.step, -left % self.step :: self.step]
+        row, column = -(-top // self.step), -(-left // self.step)
+        small[row : row + kept.shape[0], column : column + kept.shape[1]] = kept
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A region worth a look. `number` is its id in the polygon layer, and `shape` is in the pixels of `grid`."""
+
+    files: PairFiles
+    grid: Grid
+    number: int
+    shape: shapely.Geometry
+    kind: int
+    area: float
+    uncertainty: float
+
+    @property
+    def weight(self) -> float:
+        """By the square root, or the largest regions would lead however sure they are."""
+        return self.uncertainty * self.area**0.5
+
+    @property
+    def window(self) -> Window:
+        """Around all of it, or around a point of it if it is large."""
+        left, top, right, bottom = self.shape.bounds
+        wanted = 1.5 * max(right - left, bottom - top)
+        side = int(np.clip(wanted, *_CLOSE_UP_SIDES))
+        centre = self.shape.envelope.centroid if wanted <= 1.5 * side else self.shape.point_on_surface()
+        height, width = min(side, self.grid.height), min(side, self.grid.width)
+        row = int(np.clip(centre.y - height / 2, 0, self.grid.height - height))
+        return Window(row, int(np.clip(centre.x - width / 2, 0, self.grid.width - width)), height, width)
+
+
+class CloseUp(NamedTuple):
+    doubt: Doubt
+    patch: Patch
+
+
+def doubts_of(regions: Regions, first_number: int, files: PairFiles, grid: Grid) -> Iterator[Doubt]:
+    columns = regions.shapes, regions.kinds.tolist(), regions.areas.tolist(), regions.uncertainties.tolist()
+    for number, values in enumerate(zip(*columns, strict=True), first_number):
+        yield Doubt(files, grid, number, *values)

@@ -1,0 +1,83 @@
+"""Regions as a layer of polygons, written a batch at a time."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from scd.data.rasters import Grid
+from scd.legend import Legend
+from scd.scenes.grids import LONGITUDE_LATITUDE, reprojected, to_ground
+from scd.scenes.regions import Regions
+
+POLYGONS, GEOJSON = "changes.gpkg", "changes.geojson"
+_BATCH = 20_000
+
+
+class PolygonWriter:
+    """All pairs share one layer, in `crs`. For plain images, x is the column and y minus the row, as in a GIS."""
+
+    def __init__(self, folder: Path, crs: Any, legend: Legend, area_field: str, with_geojson: bool) -> None:
+        self.folder, self.crs, self.area_field, self.with_geojson = folder, crs, area_field, with_geojson
+        self.names = np.array(legend.names, object)
+        self.count = 0
+        self._waiting: list[dict[str, np.ndarray]] = []
+        self._written = 0
+
+    def add(self, regions: Regions, grid: Grid, pair: str) -> None:
+        shapes = to_ground(regions.shapes, grid)
+        if grid.transform.is_identity:
+            shapes = shapely.transform(shapes, lambda points: points * [1, -1])
+        before, after = np.divmod(regions.kinds.astype(np.int32), 256)
+        self._waiting.append(
+            {
+                "geometry": reprojected(shapes, grid.crs, self.crs) if self.crs else shapes,
+                **({"pair": np.full(len(shapes), pair, object)} if pair else {}),
+                "from": self.names[before],
+                "to": self.names[after],
+                "from_id": before,
+                "to_id": after,
+                self.area_field: regions.areas,
+                "confidence": regions.confidences.round(3),
+                "uncertainty": regions.uncertainties.round(3),
+            }
+        )
+        self.count += len(shapes)
+        if self.count - self._written >= _BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting:
+            return
+        columns = {name: np.concatenate([batch[name] for batch in self._waiting]) for name in self._waiting[0]}
+        shapes = columns.pop("geometry")
+        # The version of GeoPackage that older programs open without a warning.
+        self._append(POLYGONS, shapes, self.crs, columns, dataset_options={"VERSION": "1.2"})
+        if self.with_geojson:
+            # Not left to GDAL, which converts to degrees only what it writes before the first append.
+            crs = self.crs and LONGITUDE_LATITUDE
+            self._append(GEOJSON, shapely.orient_polygons(reprojected(shapes, self.crs, crs)), crs, columns)
+        self._waiting, self._written = [], self.count
+
+    def _append(self, name: str, shapes: np.ndarray, crs: Any, columns: dict[str, np.ndarray], **options: Any) -> None:
+        path = self.folder / name
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "'crs' was not provided")
+                pyogrio.raw.write(
+                    path,
+                    shapely.to_wkb(shapes),
+                    list(columns.values()),
+                    list(columns),
+                    layer="changes",
+                    geometry_type="Polygon",
+                    crs=crs and crs.to_wkt(),
+                    append=path.exists(),
+                    **options,
+                )
+        except (DataSourceError, DataLayerError) as error:
+            raise OSError(f"{name} could not be written. Is the disk full? ({error})") from error
