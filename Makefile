@@ -12,7 +12,7 @@ test: .venv/.installed-with-extras
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-benchmark: .venv/.installed
+benchmark: .venv/.installed-with-extras
 	$(BIN)/python -m benchmarks
 
 $(BIN)/pip:
@@ -23,5 +23,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.installed-with-extras: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --editable '.[dev,onnx,slurm]'
+	$(BIN)/pip install --editable '.[dev,diffusion,onnx,slurm]'
 	touch $@ .venv/.installed

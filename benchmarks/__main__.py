@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import data, network, reports
+from benchmarks import data, diffusion, network, reports, scenes
 from benchmarks.measure import Bench, processor
 from scd.data.survey import usable_cores
 
@@ -15,6 +15,10 @@ BENCHMARKS = {
     "help": network.help_text,
     "scoring": network.scoring,
     "inference": network.inference,
+    "models": network.models,
+    "exported": network.exported,
+    "scenes": scenes.scenes,
+    "diffusion": diffusion.diffusion,
     "epoch": network.epoch,
     "reading": data.reading,
     "layouts": data.layouts,
@@ -27,6 +31,7 @@ parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; by default all")
 parser.add_argument("--pairs", type=Path, help="a folder of 512 px SECOND pairs, in place of synthetic ones")
 parser.add_argument("--dataset", type=Path, help="a dataset for `run`, in place of synthetic pairs")
+parser.add_argument("--checkpoint", type=Path, help="one trained on --dataset, for `scenes` and `exported`")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"no benchmark is called {', '.join(unknown)}")
@@ -36,4 +41,4 @@ for name in arguments.names or BENCHMARKS:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"
         print(f"\n{name}")
-        BENCHMARKS[name](Bench(Path(scratch), arguments.pairs, arguments.dataset))
+        BENCHMARKS[name](Bench(Path(scratch), arguments.pairs, arguments.dataset, arguments.checkpoint))

@@ -8,9 +8,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,6 +38,7 @@ class Bench:
     scratch: Path
     source: Path | None
     dataset: Path | None
+    checkpoint: Path | None
 
     @cached_property
     def pairs(self) -> list[list[np.ndarray]]:
@@ -73,6 +77,12 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
         work()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])
+
+
+def apart(measure: Callable[..., Any], *arguments: object) -> Any:
+    """In a process of its own, so that our allocator settings do not reach the baseline."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
 
 
 def run_module(arguments: Sequence[object], **environment: str) -> Finished:

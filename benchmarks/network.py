@@ -1,9 +1,7 @@
 """Training, inference and scoring against the baseline of the published kind."""
 
 import json
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +9,13 @@ import torch
 
 import scd
 from benchmarks import baseline
-from benchmarks.measure import Bench, median_seconds, report, run_module
+from benchmarks.measure import Bench, apart, median_seconds, report, run_module
+from scd.checkpoint import Checkpoint, Description
+from scd.cli.jobs import check_config, compose_config
+from scd.data.normalisation import SECOND_NORMALISATION
+from scd.legend import SECOND
 from scd.metrics.confusion import Confusion
+from scd.models import build_model
 from scd.runtime import Runtime, _keep_freed_memory
 
 _PRECISIONS = dict.fromkeys([Runtime.choose("cpu").precision, "fp32"])
@@ -28,9 +31,9 @@ def help_text(bench: Bench) -> None:
 def scoring(bench: Bench) -> None:
     """Each side gets its own pipeline's maps: int64 arrays, or uint8 tensors. Ours also counts from-to."""
     maps = [[*pair[2:], *(np.roll(ids, (5, 9), (0, 1)) for ids in pair[2:])] for pair in bench.pairs]
-    ours, theirs = _apart(_time_our_scoring, maps), _apart(_time_baseline_scoring, maps, False)
+    ours, theirs = apart(_time_our_scoring, maps), apart(_time_baseline_scoring, maps, False)
     report("a pair", ours, theirs, "ms")
-    report("  the baseline unchecked, keeping freed memory", ours, _apart(_time_baseline_scoring, maps, True), "ms")
+    report("  the baseline unchecked, keeping freed memory", ours, apart(_time_baseline_scoring, maps, True), "ms")
 
 
 def _time_our_scoring(maps: list[list[np.ndarray]]) -> float:
@@ -45,22 +48,50 @@ def _time_baseline_scoring(maps: list[list[np.ndarray]], at_its_best: bool) -> f
     return 1e3 * median_seconds(lambda: [baseline.count(*date, not at_its_best) for date in dates], 30) / len(maps)
 
 
-def _apart(timing: Callable[..., float], *arguments: object) -> float:
-    """In a process of its own, so that our allocator settings do not reach the baseline."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(timing, *arguments).result()
-
-
 def inference(bench: Bench) -> None:
     """From two uint8 arrays to decoded maps."""
     weights = bench.scratch / "weights.pth"
     torch.save(baseline.Network().state_dict(), weights)
     for side in (512, 200, 1000):
         images = [np.tile(image, (2, 2, 1))[:side, :side] for image in bench.pairs[0][:2]]
-        theirs = _apart(_time_inference, weights, images, None)
+        theirs = apart(_time_inference, weights, images, None)
         for precision in _PRECISIONS:
-            ours = _apart(_time_inference, weights, images, precision)
+            ours = apart(_time_inference, weights, images, precision)
             report(f"a {side} px pair, {precision}", 1e3 * ours, 1e3 * theirs, "ms")
+
+
+def models(bench: Bench) -> None:
+    """As `inference`, for each pyramid with SECOND's six classes and random weights."""
+    images, weights = bench.pairs[0][:2], bench.scratch / "weights.pth"
+    torch.save(baseline.Network().state_dict(), weights)
+    theirs = apart(_time_inference, weights, images, None)
+    for name in ("pyramid_small", "pyramid_base", "pyramid_large"):
+        spec = check_config("profile", compose_config("profile", [f"model={name}", "model.pretrained=false"])).model
+        Checkpoint(Description(spec, SECOND, SECOND_NORMALISATION), build_model(spec, 6, 3)).save(weights)
+        for precision in _PRECISIONS:
+            report(f"{name}, {precision}", 1e3 * apart(_time_inference, weights, images, precision), 1e3 * theirs, "ms")
+
+
+def exported(bench: Bench) -> None:
+    """As `inference`, for --checkpoint on each back end. int8 needs the --dataset that it knows."""
+    if not (bench.checkpoint and bench.dataset):
+        print("  skipped: give --checkpoint and --dataset")
+        return
+    images, weights = bench.pairs[0][:2], bench.scratch / "weights.pth"
+    torch.save(baseline.Network().state_dict(), weights)
+    files = {
+        "PyTorch": bench.checkpoint,
+        "ONNX": bench.scratch / "plain.onnx",
+        "ONNX int8": bench.scratch / "int8.onnx",
+    }
+    for name, settings in {"ONNX": [], "ONNX int8": ["int8=true", f"data.root={bench.dataset}"]}.items():
+        print(
+            " ",
+            run_module(["scd", "export", f"checkpoint={bench.checkpoint}", f"out={files[name]}", *settings]).lines[-2],
+        )
+    theirs = apart(_time_inference, weights, images, None)
+    for (name, file), precision in product(files.items(), _PRECISIONS):
+        report(f"{name}, {precision}", 1e3 * apart(_time_inference, file, images, precision), 1e3 * theirs, "ms")
 
 
 def _time_inference(weights: Path, images: list[np.ndarray], precision: str | None) -> float:

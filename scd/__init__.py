@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scd.checkpoint import load_checkpoint
-    from scd.cli.api import compare, evaluate, export, inspect, predict, profile, train
+    from scd.cli.api import compare, evaluate, export, inspect, predict, pretrain, profile, train
     from scd.errors import UserError
     from scd.inference.predictor import Predictor
 
@@ -18,6 +18,7 @@ __all__ = [
     "inspect",
     "load_checkpoint",
     "predict",
+    "pretrain",
     "profile",
     "train",
 ]

@@ -94,11 +94,7 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         weights = {key: value.cpu().contiguous() for key, value in self.model.state_dict().items()}
-        # Through memory, because torch would report a full disk as a fault of its own.
-        buffer = io.BytesIO()
-        torch.save(self.description.plain() | {"weights": weights, "training": self.training}, buffer)
-        with atomic_write(path) as file:
-            file.write(buffer.getbuffer())
+        write_tensors(path, self.description.plain() | {"weights": weights, "training": self.training})
 
 
 def load_checkpoint(path: str | Path) -> Checkpoint:
@@ -108,7 +104,7 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
         hint = f" Did you mean {path / BEST}?" if (path / BEST).is_file() else ""
         raise UserError(f"checkpoint: {path} is not a file.{hint}")
     try:
-        description, weights = _parse(content := _read(path))
+        description, weights = _parse(content := read_tensors(path))
         # The weights are all here, whatever the file says: it must not start a download or name another file.
         spec = description.model | {"pretrained": False}
         with torch.random.fork_rng(devices=[]):
@@ -119,7 +115,15 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
     return Checkpoint(description, model.eval(), content.get("training"))
 
 
-def _read(path: Path) -> Any:
+def write_tensors(path: Path, content: dict[str, Any]) -> None:
+    # Through memory, because torch would report a full disk as a fault of its own.
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with atomic_write(path) as file:
+        file.write(buffer.getbuffer())
+
+
+def read_tensors(path: Path) -> Any:
     try:
         return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:

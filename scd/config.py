@@ -39,8 +39,11 @@ def _expand_home(path: Path) -> Path:
 
 
 def _locate_weights(spec: dict[str, Any]) -> dict[str, Any]:
-    source = spec.get("pretrained")
-    return spec | {"pretrained": str(_expand_home(Path(source)))} if isinstance(source, str) else spec
+    """A U-Net may also be a name on the hub, `owner/name`, unless a folder is called like its owner."""
+    sources = {key: spec[key] for key in ("pretrained", "unet") if isinstance(spec.get(key), str)}
+    if (name := re.fullmatch(r"(\w[\w.-]*)/[\w.-]+", sources.get("unet", ""))) and not Path(name[1]).exists():
+        del sources["unet"]
+    return spec | {key: str(_expand_home(Path(source))) for key, source in sources.items()}
 
 
 def _check_pattern(pattern: str) -> str:
@@ -59,6 +62,7 @@ def _check_ratios(ratios: list[float]) -> list[float]:
 
 UserPath = Annotated[Path, AfterValidator(_expand_home)]
 UserPaths = UserPath | Annotated[list[UserPath], Field(min_length=1)]
+Side = Annotated[int, Field(ge=32, le=MAX_WINDOW)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Pattern = Annotated[str, AfterValidator(_check_pattern)]
 Ratios = Annotated[
@@ -92,13 +96,13 @@ class Reading(Section):
     codes: list[int] | None = None
     bands: Bands | None = None
     nodata: NoData = None
-    window: Annotated[int, Field(ge=32, le=MAX_WINDOW)] | None = None
+    window: Side | None = None
     exclude: Pattern | None = None
 
 
 class SyntheticConfig(Section):
     pairs: Annotated[int, Field(ge=2)]
-    size: Annotated[int, Field(ge=32, le=MAX_WINDOW)]
+    size: Side
 
 
 class DataConfig(Reading):
@@ -116,6 +120,7 @@ class DataConfig(Reading):
     place: Pattern | None
     levels: Annotated[int, Field(ge=2, le=5)]
     split_seed: Seed
+    labelled: PositiveInt | None = None
     sampling: Literal["uniform", "change", "rare"]
     synthetic: SyntheticConfig | None
 
@@ -146,7 +151,7 @@ class LossConfig(Section):
 
 class AugmentConfig(Section):
     turns_and_flips: bool
-    crop: Annotated[int, Field(ge=32, le=MAX_WINDOW)] | None
+    crop: Side | None
     swap_dates: bool = False
     colour_jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
 
@@ -172,6 +177,7 @@ class TrainerConfig(Section):
     ema: Share | None
     patience: PositiveInt | None
     max_minutes: PositiveFloat | None
+    freeze_norms: Share | None = None
     tune_threshold: bool = False
 
 
@@ -191,15 +197,32 @@ class DataJob(Job):
     data: DataConfig
 
 
-class TrainConfig(DataJob):
-    model: ModelSpec
-    loss: LossConfig
-    augment: AugmentConfig
+class LearningJob(DataJob):
     optim: OptimConfig
     trainer: TrainerConfig
     tracker: TrackerConfig
     seed: Seed
     resume: UserPath | None
+
+
+class UNetConfig(Section):
+    widths: Annotated[list[Annotated[int, Field(gt=0, multiple_of=8)]], Field(min_length=1, max_length=7)]
+    layers: PositiveInt
+
+
+class CropConfig(AugmentConfig):
+    crop: Side
+
+
+class PretrainConfig(LearningJob):
+    unet: UNetConfig
+    augment: CropConfig
+
+
+class TrainConfig(LearningJob):
+    model: ModelSpec
+    loss: LossConfig
+    augment: AugmentConfig
     init: UserPath | None
     teacher: UserPaths | None = None
     conditions: UserPath | None
@@ -265,7 +288,7 @@ class CompareConfig(Job):
 class ProfileConfig(Job):
     model: ModelSpec
     checkpoint: UserPath | None
-    size: Annotated[int, Field(ge=32, le=MAX_WINDOW)]
+    size: Side
     classes: Annotated[int, Field(ge=1, le=MAX_CLASSES)]
     bands: PositiveInt
     device: Device

@@ -14,7 +14,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from scd.errors import UserError, some
-from scd.runs import CONFIG, LAST, METRICS
+from scd.runs import CONFIG, LAST
 
 _LOCK, _STAGE = ".lock", ".unfinished"
 
@@ -115,7 +115,7 @@ def _claimed(folder: Path | None, parent: Path, names: Sequence[str]) -> Iterato
     try:
         with _locked(folder):
             if taken := [name for name in names if (folder / name).exists()]:
-                if LAST in names and CONFIG in taken and METRICS not in taken:
+                if LAST in names and CONFIG in taken and names[-1] not in taken:
                     raise UserError(
                         f"{folder} already holds a run that was cut. Go on with resume=, or choose another out=."
                     )

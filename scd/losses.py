@@ -38,8 +38,10 @@ def change_loss(logits: Tensor, change: Tensor, balanced: bool = True, pool: Poo
     changed, unchanged = change == 1, change == 0
     losses = F.binary_cross_entropy_with_logits(logits.squeeze(1), changed.to(logits.dtype), reduction="none")
     if balanced:
-        return _CHANGED_SHARE * _mean(losses, changed, pool) + (1 - _CHANGED_SHARE) * _mean(losses, unchanged, pool)
-    return _mean(losses, changed | unchanged, pool)
+        return _CHANGED_SHARE * masked_mean(losses, changed, pool) + (1 - _CHANGED_SHARE) * masked_mean(
+            losses, unchanged, pool
+        )
+    return masked_mean(losses, changed | unchanged, pool)
 
 
 def consistency_loss(logits1: Tensor, logits2: Tensor, change: Tensor, pool: Pool = torch.clone) -> Tensor:
@@ -47,7 +49,7 @@ def consistency_loss(logits1: Tensor, logits2: Tensor, change: Tensor, pool: Poo
     p1, p2 = logits1[:, 1:].softmax(1), logits2[:, 1:].softmax(1)
     # Probabilities are positive and sum to 1, so c needs neither an epsilon nor a clamp.
     cosine = (p1 * p2).sum(1) * ((p1 * p1).sum(1) * (p2 * p2).sum(1)).rsqrt()
-    return _mean(torch.where(change == 0, 1 - cosine, cosine), change != UNKNOWN, pool)
+    return masked_mean(torch.where(change == 0, 1 - cosine, cosine), change != UNKNOWN, pool)
 
 
 def dice_loss(logits: Tensor, change: Tensor, pool: Pool = torch.clone) -> Tensor:
@@ -87,7 +89,7 @@ def coarse_change_loss(logits: Tensor, change: Tensor, pool: Pool = torch.clone)
     padding = (0, cell * logits.shape[3] - change.shape[2], 0, cell * logits.shape[2] - change.shape[1])
     changed, known = F.avg_pool2d(F.pad(flags, padding), cell).split(1, 1)
     losses = F.binary_cross_entropy_with_logits(logits.float(), changed / known.clamp(min=1e-9), reduction="none")
-    return _mean(losses, known > 0, pool)
+    return masked_mean(losses, known > 0, pool)
 
 
 def pseudo_label_loss(logits1: Tensor, logits2: Tensor, unlabelled: Tensor, pool: Pool = torch.clone) -> Tensor:
@@ -107,7 +109,7 @@ def distillation_loss(
     for own, taught in zip(logits[:2], teacher[:2], strict=True):
         if own is not None and taught is not None:
             losses = losses - teacher.change * (taught * own[:, 1:].log_softmax(1)).sum(1, keepdim=True) / 2
-    return _mean(losses.squeeze(1), change != UNKNOWN, pool)
+    return masked_mean(losses.squeeze(1), change != UNKNOWN, pool)
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,7 @@ class SemanticChangeLoss:
         return terms
 
 
-def _mean(values: Tensor, where: Tensor, pool: Pool) -> Tensor:
+def masked_mean(values: Tensor, where: Tensor, pool: Pool) -> Tensor:
     return (values * where).sum() / _count(where, pool)
 
 

@@ -15,7 +15,7 @@ from scd.checkpoint import load_checkpoint
 from scd.config import ProfileConfig
 from scd.files import output_folder, write_json
 from scd.inference.networks import frozen_copy
-from scd.models import build_model
+from scd.models import build_model, is_binary, with_unet_read
 from scd.reporting.tables import COSTS
 from scd.runtime import Runtime
 from scd.terminal import print_table, say, track
@@ -31,7 +31,8 @@ def profile(config: ProfileConfig) -> dict[str, Any]:
         if config.checkpoint:
             costs = profile_checkpoint(config.checkpoint, config.size, runtime)
         else:
-            model = build_model(config.model | {"pretrained": False}, config.classes, config.bands)
+            spec = with_unet_read(config.model | {"pretrained": False})
+            model = build_model(spec, 1 if is_binary(spec) else config.classes, config.bands)
             costs = _measure(model, config.bands, config.size, runtime)
         write_json(folder / _PROFILE_FILE, costs)
     say(f"{config.checkpoint or config.model['name']}, for one pair of {config.size} px on {runtime}", "bold")

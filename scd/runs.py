@@ -13,7 +13,8 @@ CONFIG = "config.yaml"
 LOG, BEST, LAST = "metrics.jsonl", "best.pt", "last.pt"
 LISTS, TRACKER = "splits", "wandb"
 METRICS, REPORT, PICTURE, PAIRS, COUNTS = "metrics.json", "report.html", "predictions.png", "pairs.csv", "counts.npz"
-RESULTS = (METRICS, REPORT, PICTURE, PAIRS, COUNTS)
+RESULTS = (REPORT, PICTURE, PAIRS, COUNTS, METRICS)
+UNET_NOTES = "pretraining.json"
 MAP_FOLDERS = ("label1", "label2", "change")
 RESULTS_VERSION = 1
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from scd.cli import COMMANDS
 from scd.cli.jobs import CONF, check_config, compose_config
 from scd.cli.quoting import quote_text
 from tests.helpers import REPOSITORY, TINY, cli, failure, read_json, write_splits
@@ -28,7 +29,7 @@ def test_sscdl_is_bisrnet_with_its_three_switches_off():
     assert not (config.model["self_attention"] or config.model["cross_attention"] or config.loss.consistency)
 
 
-@pytest.mark.parametrize("command", ["train", "evaluate", "compare", "profile"])
+@pytest.mark.parametrize("command", COMMANDS)
 def test_the_manual_explains_every_key(command):
     manual = (REPOSITORY / "docs/configuration.md").read_text()
     keys = [

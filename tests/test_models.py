@@ -33,11 +33,13 @@ def parameter_names(network=BiSRNet, **switches):
 )
 def test_contract(name, encoder):
     """Any bands, classes and size; every parameter learns."""
-    model = build_model({"name": name, "encoder": encoder}, num_classes=4, bands=5)
+    model = build_model({"name": name} | ({} if "ddpm" in name else {"encoder": encoder}), num_classes=4, bands=5)
     logits = model(torch.randn(2, 5, 45, 70), torch.randn(2, 5, 45, 70))
     assert [tuple(x.shape) for x in logits] == [(2, 5, 45, 70), (2, 5, 45, 70), (2, 1, 45, 70)]
     sum(x.square().mean() for x in logits).backward()
-    assert [key for key, parameter in model.named_parameters() if parameter.grad is None] == []
+    assert [
+        key for key, parameter in model.named_parameters() if parameter.requires_grad and parameter.grad is None
+    ] == []
 
 
 @pytest.mark.parametrize("encoder", ["resnet10t", "resnet26", "test_efficientnet", "regnety_002", "levit_128s"])
@@ -49,13 +51,6 @@ def test_folding_batch_norm_changes_nothing(encoder):
         frozen = frozen_copy(model.eval(), Runtime.choose("cpu", "fp32"))
         torch.testing.assert_close(frozen(*images), model(*images), atol=1e-4, rtol=1e-3)
     assert len(frozen.state_dict()) < len(model.state_dict())
-
-
-def test_the_sub_pixel_head_is_a_pixel_shuffle():
-    head, features = PyramidNet(encoder="test_resnet").semantic_heads, torch.randn(2, 32, 3, 5)
-    torch.nn.init.normal_(head.weight)
-    expected = torch.pixel_shuffle(torch.conv2d(features, head.weight, head.bias), 4)
-    assert torch.equal(head(features, (11, 20)), expected[:, :, :11])
 
 
 def test_pyramid_base_stays_within_its_budget():

@@ -14,6 +14,7 @@ from scd.losses import SemanticChangeLoss
 from scd.models import BiSRNet, ChangeLogits, build_model
 from scd.runtime import Runtime
 from scd.training.finetune import load_starting_weights
+from scd.training.objectives import ChangeObjective
 from scd.training.trainer import Trainer
 from tests.helpers import TINY, failure, history, pair, save, write_second, write_splits
 
@@ -26,9 +27,9 @@ def batch(*seeds):
 def trainer(*settings):
     torch.manual_seed(0)
     config = check_config("train", compose_config("train", settings))
-    return Trainer(
-        BiSRNet(encoder="test_resnet"), SECOND_NORMALISATION, config, 10, Runtime.choose("cpu", "fp32"), ALONE
-    )
+    runtime = Runtime.choose("cpu", "fp32")
+    objective = ChangeObjective(BiSRNet(encoder="test_resnet"), SECOND_NORMALISATION, runtime, ALONE, config.loss)
+    return Trainer(objective, config, 10, ALONE)
 
 
 def flat(tensors):

@@ -23,5 +23,6 @@ place: null
 levels: 3
 split_seed: 0
 
+labelled: null
 sampling: uniform
 synthetic: null

@@ -4,3 +4,4 @@ defaults:
 
 lr: 2.0e-3
 warmup: 0.05
+encoder_share: 0.25

@@ -8,4 +8,5 @@ clip_norm: null
 ema: null
 patience: null
 max_minutes: null
+freeze_norms: null
 tune_threshold: false

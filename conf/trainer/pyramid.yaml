@@ -4,5 +4,7 @@ defaults:
 
 epochs: 40
 batch_size: 4
+clip_norm: 1
 ema: 0.99
+freeze_norms: 0.4
 tune_threshold: true

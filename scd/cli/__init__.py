@@ -10,6 +10,7 @@ from scd.errors import Interrupted, UserError
 
 COMMANDS = {
     "train": "train a network, or sweep over several with -m",
+    "pretrain": "train a denoising U-Net on unlabelled images",
     "evaluate": "score a checkpoint or a folder of predictions",
     "predict": "map the change between two images, scenes or folders",
     "export": "write a checkpoint as ONNX",
@@ -43,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (UserError, OSError) as error:
         sys.exit(f"Error: {error}" if IS_MAIN_PROCESS else 1)
     except Interrupted as stop:
-        say(f"Saved. To go on: scd train {shlex.quote(f'resume={stop.folder}')}")
+        say(f"Saved. To go on: scd {command} {shlex.quote(f'resume={stop.folder}')}")
         sys.exit(128 + stop.number)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

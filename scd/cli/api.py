@@ -14,6 +14,11 @@ def train(*overrides: str) -> dict[str, Any]:
     return _run("train", overrides)
 
 
+def pretrain(*overrides: str) -> dict[str, Any]:
+    """`scd pretrain`. Returns the content of `pretraining.json`."""
+    return _run("pretrain", overrides)
+
+
 def evaluate(*overrides: str) -> dict[str, Any]:
     """`scd evaluate`. Returns the content of `metrics.json`."""
     return _run("evaluate", overrides)

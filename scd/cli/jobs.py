@@ -21,7 +21,9 @@ from scd.config import (
     EvaluateConfig,
     ExportConfig,
     Job,
+    LearningJob,
     PredictConfig,
+    PretrainConfig,
     ProfileConfig,
     TrainConfig,
 )
@@ -34,6 +36,7 @@ CONF = next(folder for folder in (_PACKAGE / "conf", _PACKAGE.parent / "conf") i
 
 _JOBS: dict[str, tuple[type[Job], str]] = {
     "train": (TrainConfig, "scd.training.run:train"),
+    "pretrain": (PretrainConfig, "scd.training.pretrain:pretrain"),
     "evaluate": (EvaluateConfig, "scd.evaluation:evaluate"),
     "predict": (PredictConfig, "scd.prediction:predict"),
     "export": (ExportConfig, "scd.exporting:export"),
@@ -41,6 +44,11 @@ _JOBS: dict[str, tuple[type[Job], str]] = {
     "compare": (CompareConfig, "scd.comparison.compare:compare"),
     "profile": (ProfileConfig, "scd.profiling:profile"),
 }
+
+
+def learns(command: str) -> bool:
+    """Such a command runs in every process that torchrun starts, and can be resumed."""
+    return issubclass(_JOBS[command][0], LearningJob)
 
 
 def compose_config(command: str, overrides: Sequence[str], with_hydra: bool = False) -> DictConfig:
@@ -65,7 +73,7 @@ def default_config(command: str) -> Any:
 
 def run_job(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     checked = check_config(command, config)
-    if command == "train" and checked.resume:
+    if isinstance(checked, LearningJob) and checked.resume:
         defaults = flatten(default_config(command).plain())
         typed = {override.partition("=")[0].lstrip("+") for override in overrides}
         changed = [key for key, value in flatten(checked.plain()).items() if key in typed or value != defaults.get(key)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import hydra
 from omegaconf import DictConfig
 
-from scd.cli.jobs import CONF, hydra_errors, run_job
+from scd.cli.jobs import CONF, hydra_errors, learns, run_job
 from scd.cli.quoting import quote_text, quoted
 from scd.cli.sweeps import Sweep, asks_for_sweep
 from scd.errors import UserError
@@ -19,7 +19,7 @@ _SWEEP_FLAGS = ("-m", "--multirun")
 
 
 def launch(command: str, arguments: Sequence[str]) -> None:
-    if command != "train" and not IS_MAIN_PROCESS:
+    if not (learns(command) or IS_MAIN_PROCESS):
         return
     arguments = _with_search_path(arguments)
     with hydra_errors(command):

@@ -18,6 +18,7 @@ _INPUT_PATHS = {
     "conditions",
     "runs",
     "model.pretrained",
+    "model.unet",
     *(f"data.{key}" for key in ("root", "classes", "im1", "im2", "label1", "label2")),
     *(f"data.{split}_list" for split in ("train", "val", "test")),
 }

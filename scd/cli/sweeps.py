@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from scd.cli.jobs import check_config, compose_config, default_config, run_checked
+from scd.cli.jobs import check_config, compose_config, default_config, learns, run_checked
 from scd.cli.quoting import quoted
 from scd.cli.resuming import earlier_run
 from scd.errors import UserError
@@ -117,7 +117,7 @@ class Sweep:
 
     def _place(self, config: Any, name: str, label: str) -> Any:
         def choose() -> dict[str, Path]:
-            if self.command == "train" and (earlier := earlier_run(self.folder, config)):
+            if learns(self.command) and (earlier := earlier_run(self.folder, config)):
                 return {"out": earlier, "resume": earlier}
             return {"out": free_name(self.folder / re.sub(r"[^\w.-]+", "-", label)[:_LONGEST_FOLDER_NAME])}
 
@@ -136,7 +136,7 @@ def _parse(arguments: Sequence[str]) -> list[Override]:
 
 
 def _on_main(command: str, work: Callable[[], Any]) -> Any:
-    if command != "train" or PROCESSES == 1:
+    if not learns(command) or PROCESSES == 1:
         return work()
     from scd.group import join_group  # Here, since it imports torch.
 

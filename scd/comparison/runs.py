@@ -41,7 +41,7 @@ def find_runs(root: Path) -> tuple[list[Run], list[str]]:
         subfolders[:] = sorted(set(subfolders) - (_NEVER_HOLD_RUNS if is_job else set()), key=_natural_order)
         if METRICS in files and (COUNTS in files or CONFIG in files):
             finished.append(_load(folder, name))
-        elif CONFIG in files and "trainer" in saved_config(folder):
+        elif CONFIG in files and {"trainer", "model"} <= saved_config(folder).keys():
             unfinished.append(name)
     if not finished:
         raise UserError(f"runs: {root} holds no finished run" + (f", only {some(unfinished)}." if unfinished else "."))

@@ -1,11 +1,12 @@
 """A dataset on disk: its legend, pairs and splits."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from scd.config import SPLITS, DataConfig, Order
 from scd.data.facts import PairFacts
-from scd.data.layouts import LAYOUTS, find_pairs
+from scd.data.layouts import BINARY, LAYOUTS, find_pairs
 from scd.data.lists import apply_lists, find_lists
 from scd.data.pairs import Pair
 from scd.data.probing import fit_reader
@@ -53,6 +54,11 @@ class Dataset:
     def draws_splits(self) -> bool:
         """Whether `splits` must draw some, since the folders and lists do not settle them."""
         return self._redraws or ("train" in self.declared and "val" not in self.declared)
+
+    def keep_change_only(self) -> None:
+        """For a binary model."""
+        if self.legend.num_classes > 1:
+            self.legend, self.reader = BINARY, replace(self.reader, change_only=True)
 
     def survey(self, pairs: Sequence[Pair]) -> None:
         """Add the pairs to `facts`, or their faults to `faults`."""

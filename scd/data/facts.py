@@ -7,7 +7,7 @@ import numpy as np
 
 from scd.data.fingerprint import fingerprint
 from scd.data.pairs import Pair
-from scd.data.reader import PairReader
+from scd.data.reader import Reader
 from scd.data.runs import find_runs, label_regions
 from scd.legend import UNKNOWN
 
@@ -31,6 +31,10 @@ class PairFacts:
     def object_count(self) -> int:
         return int(self.objects.sum())
 
+    @property
+    def is_8_bit(self) -> bool:
+        return all(date.endswith(" uint8") for date in self.formats)
+
     def pixels_with_change(self, value: int) -> int:
         return int(self.outcomes[self.outcomes[:, 2] == value, 3].sum())
 
@@ -39,7 +43,7 @@ class PairFacts:
         return bool((self.outcomes[:, :3] != UNKNOWN).any())
 
 
-def examine(pair: Pair, reader: PairReader) -> PairFacts:
+def examine(pair: Pair, reader: Reader) -> PairFacts:
     sample, (source1, source2) = reader.with_sources(pair)
     height, width = sample.change.shape
     missing = cv2.countNonZero(sample.nodata)

@@ -11,7 +11,7 @@ from scd.legend import BLACK, SECOND, WHITE, Legend
 
 Names = tuple[str, ...]
 
-_SPLIT_FOLDERS = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
+SPLIT_FOLDERS = {"train": ("train", "training"), "val": ("val", "valid", "validation"), "test": ("test", "testing")}
 _IMAGES = (("im1", "im2"), ("T1", "T2"), ("A", "B"), ("before", "after"))
 _LABELS = (
     ("label1", "label2"),
@@ -91,10 +91,7 @@ def find_pairs(config: DataConfig, layout: Layout, notes: list[str], faults: lis
     if not root.is_dir():
         raise UserError(f"data.root: {root} is not a folder.")
     parents = {
-        split: folder
-        for split, names in _SPLIT_FOLDERS.items()
-        for name in names
-        if (folder := find_folder(root, name))
+        split: folder for split, names in SPLIT_FOLDERS.items() for name in names if (folder := find_folder(root, name))
     }
     if first_present(root, layout.images):
         parents = {split: folder for split, folder in parents.items() if first_present(folder, layout.images)}

@@ -18,7 +18,7 @@ from scd.config import TrainerConfig
 from scd.data.augment import Augmenter, pad
 from scd.data.dataset import Dataset
 from scd.data.pairs import Pair, in_groups
-from scd.data.reader import PairReader, Sample
+from scd.data.reader import Reader, Sample
 from scd.data.survey import usable_cores
 from scd.group import Group
 from scd.legend import UNKNOWN
@@ -36,7 +36,7 @@ class _Draw(NamedTuple):
 
 
 class _Samples(torch.utils.data.Dataset):
-    def __init__(self, pairs: Sequence[Pair], reader: PairReader, augment: Augmenter | None = None) -> None:
+    def __init__(self, pairs: Sequence[Pair], reader: Reader, augment: Augmenter | None = None) -> None:
         self.pairs, self.reader, self.augment = pairs, reader, augment
 
     def __getitem__(self, draw: _Draw) -> Sample[np.ndarray]:
@@ -54,7 +54,7 @@ class TrainingBatches:
     def __init__(
         self,
         pairs: Sequence[Pair],
-        reader: PairReader,
+        reader: Reader,
         augment: Augmenter,
         weights: np.ndarray | None,
         config: TrainerConfig,

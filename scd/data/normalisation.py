@@ -1,6 +1,6 @@
 """Each date's mean and standard deviation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,6 +37,18 @@ class Normalisation:
         std[std <= 1e-6 * np.abs(mean)] = 1  # A constant band.
         (mean1, mean2), (std1, std2) = mean.tolist(), std.tolist()
         return cls((tuple(mean1), tuple(mean2)), (tuple(std1), tuple(std2)))
+
+    @classmethod
+    def of_both(cls, mean: Iterable[float], std: Iterable[float]) -> "Normalisation":
+        return cls((means := tuple(mean), means), (spreads := tuple(std), spreads))
+
+    @classmethod
+    def to_unit_range(cls, facts: Sequence[PairFacts]) -> "Normalisation":
+        """To -1..1, as diffusion models expect: all of an 8-bit image's range, and most of another's values."""
+        pooled = cls.measure(facts, pooled=True)
+        if facts[0].is_8_bit:
+            return cls.of_both([127.5] * pooled.bands, [127.5] * pooled.bands)
+        return cls.of_both(pooled.mean[0], (2.5 * std for std in pooled.std[0]))
 
     @property
     def bands(self) -> int:

@@ -88,10 +88,10 @@ def list_rasters(
     """The image files in and under `folder`, by casefolded stem less what the pattern `varying` matches."""
     files: dict[str, str] = {}
     for parent, subfolders, names in os.walk(folder, followlinks=True):
-        subfolders[:] = sorted(name for name in subfolders if deep and not _is_litter(name))
+        subfolders[:] = sorted(name for name in subfolders if deep and not is_litter(name))
         for name in sorted(names):
             stem, dot, extension = name.rpartition(".")
-            if _is_litter(name) or (dot + extension).lower() not in extensions:
+            if is_litter(name) or (dot + extension).lower() not in extensions:
                 continue
             key = (re.sub(varying, "", stem) if varying else stem).casefold()
             file = f"{parent}{os.sep}{name}"
@@ -113,5 +113,5 @@ def match_pairs(folders: Sequence[Path], split: str, faults: list[str], varying:
     return pairs
 
 
-def _is_litter(name: str) -> bool:
+def is_litter(name: str) -> bool:
     return name.startswith(".") or name.casefold() in _LITTER_FOLDERS

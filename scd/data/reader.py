@@ -1,9 +1,9 @@
 """A pair's files to a `Sample`. Each dataset's own encoding ends here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -39,17 +39,28 @@ def scored_form(label: Array, change: Array) -> Array:
     return label * ((change == 1) | (label == UNKNOWN)) | change * (change == UNKNOWN)  # type: ignore
 
 
+class Reader(Protocol):
+    def __call__(self, pair: Pair) -> Sample[np.ndarray]: ...
+
+    def with_sources(self, pair: Pair) -> tuple[Sample[np.ndarray], list[Image]]: ...
+
+
 @dataclass(frozen=True)
 class PairReader:
-    """`labels` has a decoder for each label file of a pair, by split folder."""
+    """`labels` has a decoder for each label file of a pair, by split folder.
+
+    With `change_only`, samples have the one class "changed". The survey still sees all, and so draws the same splits.
+    """
 
     images: ImageDecoder
     labels: Mapping[str, tuple[LabelDecoder, ...]]
     encoding: Encoding
     nodata_needs_both_dates: bool = False
+    change_only: bool = field(default=False, repr=False)
 
     def __call__(self, pair: Pair) -> Sample[np.ndarray]:
-        return self.with_sources(pair)[0]
+        sample = self.with_sources(pair)[0]
+        return sample._replace(label1=sample.change, label2=sample.change) if self.change_only else sample
 
     def with_sources(self, pair: Pair) -> tuple[Sample[np.ndarray], list[Image]]:
         """Also the images before band selection. Raises the faults of all the pair's files at once."""

@@ -17,7 +17,7 @@ from xxhash import xxh3_64_hexdigest
 
 from scd.data.facts import PairFacts, examine
 from scd.data.pairs import Pair, by_folder, in_groups
-from scd.data.reader import PairReader
+from scd.data.reader import Reader
 from scd.errors import DataFaults, UserError
 from scd.files import atomic_write
 from scd.terminal import track
@@ -51,7 +51,7 @@ def read_each(
                 yield pair, result  # type: ignore[misc]
 
 
-def survey(pairs: Sequence[Pair], reader: PairReader, faults: list[str]) -> dict[Pair, PairFacts]:
+def survey(pairs: Sequence[Pair], reader: Reader, faults: list[str]) -> dict[Pair, PairFacts]:
     """The facts of the sound pairs. The faults of the others go to `faults`."""
     facts: dict[Pair, PairFacts] = {}
     for folder, members in by_folder(pairs).items():
@@ -93,7 +93,7 @@ def _stamp(pair: Pair) -> str:
     return xxh3_64_hexdigest(str((pair.window, states)).encode())
 
 
-def _cache_file(pair: Pair, reader: PairReader) -> Path:
+def _cache_file(pair: Pair, reader: Reader) -> Path:
     # The code is part of the key, so that no release can use another's facts.
     code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     place = [path.parent.resolve() for path in pair.paths], pair.folder

@@ -5,6 +5,7 @@ from scd.config import DataConfig
 from scd.data.dataset import Dataset
 from scd.errors import UserError, some
 from scd.inference.selection import Selection
+from scd.models import is_binary
 from scd.terminal import say
 
 
@@ -19,7 +20,10 @@ def open_as_trained(asked: DataConfig, description: Description) -> Dataset:
     else:
         names = (key.rpartition("/")[2] for keys in trained.splits.values() for key in keys)
         orders = dict.fromkeys(names, trained.order) if trained.order else {}
-        dataset = Dataset(data, description.legend if data.layout == description.reading.layout else None, orders)
+        has_its_classes = data.layout == description.reading.layout and not is_binary(description.model)
+        dataset = Dataset(data, description.legend if has_its_classes else None, orders)
+    if description.legend.num_classes == 1:
+        dataset.keep_change_only()
     _check_classes(description, dataset)
     return dataset
 

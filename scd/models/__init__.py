@@ -8,10 +8,24 @@ from torch import nn
 
 from scd.errors import UserError, validation_errors
 from scd.models.bisrnet import BiSRNet
+from scd.models.diffusion import DDPMCD, DDPMSCD, DDPMSegmentation
 from scd.models.output import ChangeLogits
 from scd.models.pyramid import PyramidNet
+from scd.models.unet import UNetSpec
 
-__all__ = ["MODELS", "BiSRNet", "ChangeLogits", "PyramidNet", "build_model"]
+__all__ = [
+    "DDPMCD",
+    "DDPMSCD",
+    "MODELS",
+    "BiSRNet",
+    "ChangeLogits",
+    "DDPMSegmentation",
+    "PyramidNet",
+    "UNetSpec",
+    "build_model",
+    "is_binary",
+    "with_unet_read",
+]
 
 MODELS: dict[str, type[nn.Module]] = {
     "bisrnet": BiSRNet,
@@ -19,7 +33,22 @@ MODELS: dict[str, type[nn.Module]] = {
     "pyramid_small": PyramidNet,
     "pyramid_base": PyramidNet,
     "pyramid_large": PyramidNet,
+    "ddpm_scd": DDPMSCD,
+    "ddpm_cd": DDPMCD,
+    "ddpm_seg": DDPMSegmentation,
 }
+
+
+def with_unet_read(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """A model config in which a U-Net's folder or name has given way to its `UNetSpec`, and become `pretrained`."""
+    if not isinstance(source := spec.get("unet"), str):
+        return dict(spec)
+    return {**spec, "unet": UNetSpec.read(source), "pretrained": source if spec.get("pretrained") else False}
+
+
+def is_binary(spec: Mapping[str, Any]) -> bool:
+    """Whether the model knows only change, whatever classes the data has."""
+    return getattr(MODELS.get(spec.get("name", "")), "is_binary", False)
 
 
 def build_model(spec: Mapping[str, Any], num_classes: int, bands: int) -> nn.Module:

@@ -1,7 +1,7 @@
 """The pyramid family: a shared encoder at its natural strides, and two decoders that run from 1/32 to 1/4 size.
 
 One decodes each date, after Lin et al.'s feature pyramid (CVPR 2017). The other decodes change, and reads both dates
-at every scale. The last step to full size is learned, as in Shi et al.'s sub-pixel convolution (CVPR 2016).
+at every scale. Its last step to full size is learned, as in Shi et al.'s sub-pixel convolution (CVPR 2016).
 """
 
 from itertools import pairwise
@@ -32,7 +32,7 @@ class PyramidNet(nn.Module):
         self,
         num_classes: int = 6,
         bands: int = 3,
-        encoder: str = "resnet18.a1_in1k",
+        encoder: str = "resnet18.tv_in1k",
         pretrained: bool | Path = False,
         encoder_stride: Literal[16, 32] = 16,
         width: Annotated[int, Field(ge=8, le=512)] = 32,
@@ -46,9 +46,12 @@ class PyramidNet(nn.Module):
         self.comparisons = nn.ModuleList(_Comparison(channels) for channels in widths)
         self.change_top = ConvBlock(widths[-1], widths[-1])
         self.change_steps = nn.ModuleList(_Step(coarse, fine) for fine, coarse in pairwise(widths))
-        self.change_head = _SubPixelHead(width, 1)
+        self.change_head = nn.Conv2d(width, 1, 1)
+        # A correction of its own for each pixel of a cell, from 0, which sharpens the upsampled boundary.
+        self.edges = nn.Conv2d(width, _FINEST**2, 1, bias=False)
+        nn.init.zeros_(self.edges.weight)
         # One head for both dates, so that a class that only one date shows is known to the other.
-        self.semantic_heads = _SubPixelHead(width, num_classes + 1) if num_classes > 1 else None
+        self.semantic_heads = nn.Conv2d(width, num_classes + 1, 1) if num_classes > 1 else None
         # Built last, so that ablations with one seed start all their other parts from the same weights.
         self.self_attention = Attention(widths[-1]) if self_attention else None
         self.cross_attention = CrossAttention(widths[-1]) if cross_attention else None
@@ -64,9 +67,13 @@ class PyramidNet(nn.Module):
         for level in reversed(range(len(skips))):
             dates = self.date_steps[level](dates, skips[level])
             change = self.change_steps[level](change, self.comparisons[level](dates))
-        size = image1.shape[2:]
-        first, second = (None, None) if self.semantic_heads is None else by_date(self.semantic_heads(dates, size))
-        return ChangeLogits(first, second, self.change_head(change, size))
+        height, width = image1.shape[2:]
+        edges = F.pixel_shuffle(self.edges(change), _FINEST)
+        change = (_full_size(self.change_head(change)) + edges)[:, :, :height, :width]
+        if self.semantic_heads is None:
+            return ChangeLogits(None, None, change)
+        first, second = by_date(_full_size(self.semantic_heads(dates))[:, :, :height, :width])
+        return ChangeLogits(first, second, change)
 
 
 class _Step(nn.Module):
@@ -95,16 +102,6 @@ class _Comparison(nn.Module):
         return self.mix(torch.cat([first, second, (first - second).abs()], 1))
 
 
-class _SubPixelHead(nn.Conv2d):
-    """Separate logits for each pixel of a cell. They start alike, or training would begin with a checkerboard."""
-
-    def __init__(self, channels: int, outputs: int) -> None:
-        super().__init__(channels, outputs * _FINEST**2, 1)
-        self.weight.data = self.weight.data[:outputs].repeat_interleave(_FINEST**2, 0)
-        nn.init.zeros_(self.bias)  # type: ignore[arg-type]
-
-    def forward(self, features: Tensor, size: torch.Size) -> Tensor:  # type: ignore[override]
-        cells = super().forward(features).unflatten(1, (-1, _FINEST, _FINEST)).permute(0, 1, 4, 2, 5, 3)
-        # A pixel shuffle whose one copy also gives fp32 and channels first, where argmax is quickest.
-        logits = cells.to(torch.float32, memory_format=torch.contiguous_format, copy=True).flatten(4).flatten(2, 3)
-        return logits[:, :, : size[0], : size[1]]
+def _full_size(logits: Tensor) -> Tensor:
+    # Channels first, where softmax and argmax over so few classes are quickest.
+    return F.interpolate(logits.float().contiguous(), scale_factor=float(_FINEST), mode="bilinear")

@@ -1,11 +1,13 @@
 """The picture of predictions beside their truth, as a file and in the terminal."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from PIL import Image
 from rich.color import Color
 from rich.style import Style
 from rich.text import Text
@@ -13,7 +15,7 @@ from rich.text import Text
 from scd.data.examples import Example
 from scd.files import atomic_write
 from scd.legend import UNKNOWN, Legend
-from scd.reporting.pictures import panels, shrink
+from scd.reporting.pictures import display_image, panels, shrink
 from scd.reporting.plots import plot_style
 from scd.terminal import console, say
 
@@ -39,6 +41,14 @@ def save_predictions(path: Path, examples: Sequence[Example], legend: Legend) ->
         figure.legend(swatches, names, loc="outside lower center", ncols=_LEGEND_COLUMNS, frameon=False)
         with atomic_write(path) as file:
             figure.savefig(file, format="png", dpi=110)
+
+
+def save_samples(path: Path, images: np.ndarray) -> None:
+    """(N, H, W, bands), with N a square, as one grid."""
+    grid = np.vstack([np.hstack(list(row)) for row in np.split(images, math.isqrt(len(images)))])
+    path.parent.mkdir(exist_ok=True)
+    with atomic_write(path) as file:
+        Image.fromarray(display_image(grid, np.zeros(grid.shape[:2]))).save(file, "PNG")
 
 
 def preview_predictions(examples: Sequence[Example], legend: Legend) -> None:

@@ -43,7 +43,7 @@ def plot_curves(history: Sequence[Mapping[str, Any]], chosen_epoch: int) -> byte
             axes.set(title=title, xlabel="epoch")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
             axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def plot_reliability(orders: Mapping[str, Any]) -> bytes:
@@ -61,7 +61,7 @@ def plot_reliability(orders: Mapping[str, Any]) -> bytes:
             dropping.set(xlabel=f"most uncertain {level} dropped, % of all pixels", ylabel="accuracy of the rest, %")
             calibration.set(xlabel=f"confidence of {level}, %", ylabel="accuracy, %")
         figure.legend(*dropping.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def plot_differences(variants: Sequence[Mapping[str, Any]], score: str) -> bytes:
@@ -83,7 +83,7 @@ def plot_differences(variants: Sequence[Mapping[str, Any]], score: str) -> bytes
         seeds.set(xlabel=f"{score}, %: each seed, and their mean", ylim=(len(variants) - 0.5, -0.5))
         seeds.set_yticks(range(len(variants)), labels)
         differences.set_xlabel("difference from the baseline, with its 95% interval")
-        return _svg(figure)
+        return as_svg(figure)
 
 
 def plot_costs(variants: Sequence[Mapping[str, Any]], score: str, costs: Mapping[str, str]) -> bytes:
@@ -99,10 +99,10 @@ def plot_costs(variants: Sequence[Mapping[str, Any]], score: str, costs: Mapping
             axes.set(xlabel=title, xlim=(0, 1.1 * max(one["profile"][key] for one in variants)))
         panels[0].set_ylabel(f"{score}, %")
         figure.legend(marks, [one["label"] for one in variants], loc="outside lower center", ncols=2, frameon=False)
-        return _svg(figure)
+        return as_svg(figure)
 
 
-def _svg(figure: Figure) -> bytes:
+def as_svg(figure: Figure) -> bytes:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)

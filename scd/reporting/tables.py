@@ -30,11 +30,11 @@ def print_scores(scores: dict[str, Any]) -> None:
 
 def print_epoch(record: dict[str, Any], is_best: bool) -> None:
     """One row of a table that grows as training goes on."""
+    titles = {score: f"val/{score}" for score in HEADLINE_SCORES} | {"chg F1": "val/change_F1"}
     cells = {
         "epoch": str(record["epoch"]),
         "loss": f"{record['train/loss']:.4f}",
-        **{score: percent(record[f"val/{score}"]) for score in HEADLINE_SCORES},
-        "chg F1": percent(record["val/change_F1"]),
+        **{title: percent(record[key]) for title, key in titles.items() if key in record},
         "seconds": f"{record['seconds']:.1f}",
     }
     if record["epoch"] == 1:

@@ -50,6 +50,10 @@ class Tracker:
         self.run.summary.update({key: value for key, value in scores.items() if value is not None})
         self.run.log({"confusion": _confusion_chart(metrics["confusion"], legend), "samples": _masks(examples, legend)})
 
+    def log_picture(self, name: str, path: Path, caption: str) -> None:
+        if self.run:
+            self.run.log({name: wandb.Image(str(path), caption=caption)})
+
     def log_table(self, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         if self.run:
             self.run.log({name: wandb.Table(columns=list(header), data=[list(row) for row in rows])})

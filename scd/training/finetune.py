@@ -21,15 +21,19 @@ def load_starting_weights(model: nn.Module, spec: Mapping[str, Any], legend: Leg
     theirs = source.description.model
     differing = [key for key in theirs if key not in _SWITCHES and theirs[key] != spec.get(key)]
     if differing:
-        settings = " ".join([f"model={theirs['name']}", *(f"model.{key}={as_text(theirs[key])}" for key in differing)])
+        settings = " ".join(
+            [
+                f"model={theirs['name']}",
+                *(f"model.{key}={'FOLDER' if key == 'unet' else as_text(theirs[key])}" for key in differing),
+            ]
+        )
         raise UserError(f"init: the checkpoint is of another network. To fine-tune it, pass {settings}")
     rows = {name.casefold(): row for row, name in enumerate(source.description.legend.names)}
     kept = {0: 0} | {row: rows[name.casefold()] for row, name in enumerate(legend.names) if name.casefold() in rows}
     weights, state = source.model.state_dict(), model.state_dict()
     for key in state.keys() & weights.keys():
         if key.startswith(_CLASS_HEADS):
-            ours = state[key].unflatten(0, (len(legend.names), -1))
-            ours[list(kept)] = weights[key].unflatten(0, (len(rows), -1))[list(kept.values())]
+            state[key][list(kept)] = weights[key][list(kept.values())]
         else:
             state[key].copy_(_for_bands(weights[key], state[key]))
     new = [name for row, name in enumerate(legend.names) if row not in kept]

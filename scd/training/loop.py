@@ -3,23 +3,20 @@
 import json
 import math
 import time
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass, field
 
 from rich.progress import Progress
 
-from scd.checkpoint import Checkpoint
 from scd.errors import Interrupted, UserError, some
 from scd.files import write_text
-from scd.inference.predictor import Predictor
-from scd.inference.scoring import validate
-from scd.metrics.scores import compute_scores, deciding_score
 from scd.reporting.tables import print_epoch
-from scd.reporting.tracker import Tracker, flat_scores
+from scd.reporting.tracker import Tracker, tracking
 from scd.runs import BEST, LAST, LOG
 from scd.terminal import progress_bar, say
-from scd.training.setup import Setup
 from scd.training.signals import StopRequest, deferred_stop
+from scd.training.task import Record, Task
 
 _SECONDS_BETWEEN_SAVES = 600
 
@@ -33,20 +30,28 @@ class _EpochSoFar:
 
 
 class Loop:
-    def __init__(self, setup: Setup, tracker: Tracker) -> None:
-        self.setup, self.tracker = setup, tracker
-        self.trainer, self.group, self.limits = setup.trainer, setup.group, setup.config.trainer
-        self.history: list[dict[str, Any]] = []
+    def __init__(self, task: Task, tracker: Tracker) -> None:
+        self.task, self.tracker, self.trainer = task, tracker, task.trainer
+        self.group, self.limits = task.trainer.group, task.trainer.config.trainer
+        self.history: list[Record] = []
         self.epoch = _EpochSoFar()
-        if (resumed := setup.resumed) and resumed.training and resumed.description.provenance:
-            self.trainer.load_state_dict(resumed.training["trainer"], resumed.model.state_dict())
-            self.history = list(resumed.description.provenance.history)
-            self.epoch = _EpochSoFar(**resumed.training["epoch"])
+        if resumed := task.resumed:
+            self.trainer.load_state_dict(resumed.training["trainer"], resumed.weights)
+            self.history, self.epoch = list(resumed.history), _EpochSoFar(**resumed.training["epoch"])
             say(f"Resuming after {len(self.history)} epochs and {self.epoch.steps} steps")
             self.group.on_main(self._write_log)
-        self.clock = self.saved_at = time.perf_counter()
+
+    @contextmanager
+    def tracked(self) -> Iterator[None]:
+        config = self.trainer.config
+        with ExitStack() as held:
+            self.group.on_main(
+                lambda: held.enter_context(tracking(self.tracker, config.tracker, self.task.folder, config.plain()))
+            )
+            yield
 
     def run(self) -> None:
+        self.clock = self.saved_at = time.perf_counter()
         for epoch in range(1, len(self.history) + 1):
             self._announce(epoch)
         with deferred_stop() as stop, progress_bar() as bar:
@@ -62,7 +67,7 @@ class Loop:
     def _train_epoch(self, stop: StopRequest, bar: Progress) -> None:
         number = len(self.history) + 1
         self.epoch.rate = self.epoch.rate or self.trainer.rate
-        for pairs, batches in self.setup.batches.steps(number, start=self.epoch.steps):
+        for pairs, batches in self.task.batches.steps(number, start=self.epoch.steps):
             bar.update(
                 bar.task_ids[0], description=f"Epoch {number}/{self.limits.epochs}", completed=self.trainer.steps
             )
@@ -85,18 +90,8 @@ class Loop:
                 self.group.on_main(self._save_last)
 
     def _close_epoch(self, stop: StopRequest) -> None:
-        setup = self.setup
         self.group.share_buffers(self.trainer.result)
-        predictor = Predictor([self._checkpoint()], self.trainer.runtime)
-        (confusion,) = validate(
-            predictor,
-            setup.dataset,
-            setup.splits["val"],
-            self.limits.workers,
-            self.group,
-            [predictor.threshold],
-            stop.__bool__,
-        )
+        review = self.task.review(len(self.history) + 1, stop.__bool__)
         self._stop_if_asked(stop)
         self._look_at_clock()
         losses = {name: total / self.epoch.steps for name, total in self.epoch.loss_sums.items()}
@@ -105,7 +100,7 @@ class Loop:
             "epoch": len(self.history) + 1,
             "seconds": self.group.gather(self.epoch.seconds)[0],
             **{f"train/{name}": value for name, value in training.items()},
-            **flat_scores(compute_scores(confusion, setup.dataset.legend.names), "val"),
+            **review,
         }
         self.history.append(record)
         self.epoch = _EpochSoFar()
@@ -116,11 +111,11 @@ class Loop:
         if number := max(self.group.gather(stop.number)):
             self._look_at_clock()
             self.group.on_main(self._save_last)
-            raise Interrupted(number, self.setup.folder)
+            raise Interrupted(number, self.task.folder)
 
     def _reason_to_end(self) -> str | None:
-        patience = self.limits.patience
-        if patience and self.history and len(self.history) - self._best_epoch(len(self.history)) >= patience:
+        patience, best = self.limits.patience, self._best_epoch(len(self.history))
+        if patience and best and len(self.history) - best >= patience:
             return f"no better validation score in {patience} epochs (trainer.patience)"
         return "the time is up (trainer.max_minutes)" if self._is_over_budget(0) else None
 
@@ -135,34 +130,27 @@ class Loop:
         self.clock = now
         return self._is_over_budget(self.epoch.seconds), now - self.saved_at > _SECONDS_BETWEEN_SAVES
 
-    def _best_epoch(self, until: int) -> int:
-        """The first of the best. An undefined score loses to any other."""
-        key = f"val/{deciding_score(self.setup.dataset.legend.num_classes)}"
-        return max(self.history[:until], key=lambda record: -1 if record[key] is None else record[key])["epoch"]
+    def _best_epoch(self, until: int) -> int | None:
+        """The first of the best, if the task has a best."""
+        merits = [merit for record in self.history[:until] if (merit := self.task.merit(record)) is not None]
+        return merits.index(max(merits)) + 1 if merits else None
 
     def _announce(self, epoch: int) -> None:
         self.tracker.log_epoch(self.history[epoch - 1])
         print_epoch(self.history[epoch - 1], is_best=self._best_epoch(epoch) == epoch)
 
-    def _checkpoint(self, training: dict[str, Any] | None = None) -> Checkpoint:
-        description = self.setup.description
-        provenance = description.provenance and replace(description.provenance, history=self.history)
-        return Checkpoint(replace(description, provenance=provenance), self.trainer.result, training)
-
     def _save_epoch(self) -> None:
         # `best.pt` first: cut between the two, a run repeats this epoch rather than lose its best.
         if self._best_epoch(len(self.history)) == len(self.history):
-            self._checkpoint().save(self.setup.folder / BEST)
+            self.task.save(BEST, self.history, None)
         self._save_last()
         self._write_log()
 
     def _save_last(self) -> None:
-        self._checkpoint({"trainer": self.trainer.state_dict(), "epoch": asdict(self.epoch)}).save(
-            self.setup.folder / LAST
-        )
+        self.task.save(LAST, self.history, {"trainer": self.trainer.state_dict(), "epoch": asdict(self.epoch)})
         self.saved_at = time.perf_counter()
 
     def _write_log(self) -> None:
         write_text(
-            self.setup.folder / LOG, "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in self.history)
+            self.task.folder / LOG, "".join(f"{json.dumps(record, ensure_ascii=False)}\n" for record in self.history)
         )

@@ -60,14 +60,18 @@ def describe_origin(
 def _settings(config: TrainConfig, dataset: Dataset, training: Sequence[Pair]) -> dict[str, Any]:
     """What can make one run's scores differ from another's, apart from the seed. Files go by name and content."""
     settings = {key: value for key, value in flatten(config.plain()).items() if not _NOT_A_SETTING.fullmatch(key)}
-    for key in ("init", "teacher", "model.pretrained"):
+    for key in ("init", "teacher", "model.pretrained", "model.unet"):
         if isinstance(paths := settings.get(key), str | list):
-            settings[key] = "+".join(_file_identity(Path(path)) for path in as_list(paths))
+            settings[key] = "+".join(_identity(Path(path)) for path in as_list(paths))
     return settings | {"training_pairs": f"{len(training)}-{_checksum(dataset, training)}"}
 
 
-def _file_identity(path: Path) -> str:
-    return f"{path.name}-{zlib.crc32(path.read_bytes()) if path.is_file() else 0:08x}"
+def _identity(path: Path) -> str:
+    """Of a file of weights, a diffusers folder, or a name on the hub."""
+    if not path.is_absolute():
+        return str(path)
+    weights = min(path.rglob("diffusion_pytorch_model.*"), default=path)
+    return f"{path.name}-{zlib.crc32(weights.read_bytes()) if weights.is_file() else 0:08x}"
 
 
 def _checksum(dataset: Dataset, pairs: Sequence[Pair]) -> str:

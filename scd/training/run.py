@@ -1,7 +1,6 @@
 """One training run, from its config to its finished folder."""
 
 import json
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,53 +9,44 @@ from scd.checkpoint import load_checkpoint
 from scd.config import TrainConfig
 from scd.data.lists import write_lists
 from scd.data.synthetic import SYNTHETIC_FOLDER
-from scd.files import output_folder, reopened_folder
-from scd.group import join_group
+from scd.group import Group
 from scd.inference.predictor import Predictor
 from scd.inference.results import Results, gather_results
 from scd.inference.scoring import score_model, validate
 from scd.inference.selection import Selection, reported_split
 from scd.reporting.figures import preview_predictions
 from scd.reporting.results import report_results
-from scd.reporting.tracker import Tracker, tracking
-from scd.runs import BEST, LAST, LISTS, LOG, METRICS, RESULTS, TRACKER
+from scd.reporting.tracker import Tracker
+from scd.runs import BEST, LISTS, LOG, RESULTS
 from scd.runtime import Runtime
 from scd.terminal import say
+from scd.training.job import run_job
 from scd.training.loop import Loop
 from scd.training.setup import Setup, set_up
 from scd.training.threshold import THRESHOLDS, best_threshold
 
-_OUTPUTS = (LOG, BEST, LAST, LISTS, SYNTHETIC_FOLDER, TRACKER, *RESULTS)
+_OUTPUTS = (BEST, LISTS, SYNTHETIC_FOLDER, *RESULTS)
 
 
 def train(config: TrainConfig) -> dict[str, Any]:
     """Returns what the run's `metrics.json` holds. That file is written last, and marks a finished run."""
-    group = join_group()
-    if (done := config.resume) and group.on_main((done / METRICS).exists):
-        say(f"{done} is already finished.")
-        return json.loads((done / METRICS).read_bytes())
-    runtime = Runtime.choose(config.trainer.device, config.trainer.precision, group.local_rank)
-    with ExitStack() as held:
-        claim = (
-            reopened_folder(config.resume)
-            if config.resume
-            else output_folder(config.out, Path("runs"), config.plain(), _OUTPUTS, keep_if=(BEST, LAST))
-        )
-        folder = group.on_main(lambda: held.enter_context(claim))
-        setup = set_up(config, folder, runtime, group)
-        group.on_main(lambda: write_lists(setup.splits, setup.dataset.pairs, folder / LISTS))
-        _introduce(setup)
-        with ExitStack() as tracked:
-            tracker = Tracker()
-            group.on_main(lambda: tracked.enter_context(tracking(tracker, config.tracker, folder, config.plain())))
-            Loop(setup, tracker).run()
-            if config.trainer.tune_threshold:
-                _tune_threshold(setup, runtime)
-            results = _score_best(setup, runtime)
-            tracker.log_results(results.metrics, results.tally.examples, results.legend)
-        if config.preview:
-            preview_predictions(results.tally.examples, results.legend)
-        group.on_main(lambda: report_results(folder, results))
+    return run_job(config, _OUTPUTS, _train)
+
+
+def _train(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) -> dict[str, Any]:
+    setup = set_up(config, folder, runtime, group)
+    group.on_main(lambda: write_lists(setup.splits, setup.dataset.pairs, folder / LISTS))
+    _introduce(setup)
+    loop = Loop(setup, Tracker())
+    with loop.tracked():
+        loop.run()
+        if config.trainer.tune_threshold:
+            _tune_threshold(setup, runtime)
+        results = _score_best(setup, runtime)
+        loop.tracker.log_results(results.metrics, results.tally.examples, results.legend)
+    if config.preview:
+        preview_predictions(results.tally.examples, results.legend)
+    group.on_main(lambda: report_results(folder, results))
     say(f"Weights: {folder / BEST} (epoch {results.metrics['epoch']})")
     return results.metrics
 

@@ -1,17 +1,21 @@
 """All that a run needs before its first step. Every mistake in its input shows here."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import torch
+from pydantic_core import to_jsonable_python
 from torch import nn
 
-from scd.checkpoint import Checkpoint, Description, Provenance, load_checkpoint
+from scd.checkpoint import Checkpoint, Description, load_checkpoint
 from scd.config import TrainConfig
 from scd.data.augment import Augmenter
 from scd.data.conditions import Conditions, read_conditions
 from scd.data.dataset import Dataset
+from scd.data.facts import PairFacts
 from scd.data.ground import pixel_size
 from scd.data.loader import TrainingBatches
 from scd.data.normalisation import Normalisation
@@ -24,18 +28,23 @@ from scd.errors import UserError
 from scd.group import Group
 from scd.inference.networks import task_difference
 from scd.inference.predictor import Predictor
-from scd.models import build_model
+from scd.inference.scoring import validate
+from scd.metrics.scores import compute_scores, deciding_score
+from scd.models import UNetSpec, build_model, is_binary, with_unet_read
+from scd.reporting.tracker import flat_scores
 from scd.runs import LAST
 from scd.runtime import Runtime
 from scd.training.finetune import load_starting_weights
+from scd.training.objectives import ChangeObjective
 from scd.training.provenance import describe_origin, inheritance
-from scd.training.splits import training_splits
+from scd.training.splits import say_if_pretrained_on, training_splits
+from scd.training.task import Progress, Record
 from scd.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class Setup:
-    """`resumed` is the run's `last.pt`, if it has one. `description` is of the network before any epoch."""
+    """The loop's `Task`. `description` is of the network before any epoch."""
 
     config: TrainConfig
     folder: Path
@@ -47,25 +56,46 @@ class Setup:
     batches: TrainingBatches
     trainer: Trainer
     description: Description
-    resumed: Checkpoint | None
+    resumed: Progress | None
+
+    def review(self, epoch: int, stop: Callable[[], bool]) -> Record:
+        predictor = Predictor([Checkpoint(self.description, self.trainer.result)], self.trainer.runtime)
+        pairs, workers = self.splits["val"], self.config.trainer.workers
+        (confusion,) = validate(predictor, self.dataset, pairs, workers, self.group, [predictor.threshold], stop)
+        return flat_scores(compute_scores(confusion, self.dataset.legend.names), "val")
+
+    def merit(self, record: Record) -> float:
+        """An undefined score loses to any other."""
+        score = record[f"val/{deciding_score(self.dataset.legend.num_classes)}"]
+        return -1 if score is None else score
+
+    def save(self, name: str, history: list[Record], training: dict[str, Any] | None) -> None:
+        provenance = self.description.provenance and replace(self.description.provenance, history=history)
+        Checkpoint(replace(self.description, provenance=provenance), self.trainer.result, training).save(
+            self.folder / name
+        )
 
 
 def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) -> Setup:
-    if config.trainer.batch_size < group.size:
-        raise UserError(f"trainer.batch_size is shared among the {group.size} processes, and must be at least that.")
     resumed = load_checkpoint(folder / LAST) if group.on_main((folder / LAST).exists) else None
     source = load_checkpoint(config.init) if config.init and not resumed else None
     teacher = Predictor.load(config.teacher, str(runtime.device), runtime.precision) if config.teacher else None
     inherited = inheritance(resumed, [ancestor.description for ancestor in (source, teacher) if ancestor])
 
     dataset = Dataset(group.on_main(lambda: with_synthetic_pairs(config.data, folder)))
+    if is_binary(config.model):
+        dataset.keep_change_only()
     conditions = read_conditions(config.conditions, dataset.pairs)
     group.on_main(lambda: dataset.check(dataset.declared_pairs))  # First, so that the others find it cached.
     splits, left_out = training_splits(dataset, *inherited)
     provenance = describe_origin(
         config, dataset, splits, inherited, runtime, resumed.description.provenance if resumed else None
     )
-    description = _describe(config, dataset, splits["train"], provenance)
+    spec = resumed.description.model if resumed else with_unet_read(config.model)
+    if isinstance(unet := spec.get("unet"), UNetSpec) and spec["pretrained"]:
+        say_if_pretrained_on(dataset, splits, unet.pairs)
+    description = resumed.description if resumed else _describe(config, spec, dataset, splits["train"])
+    description = replace(description, provenance=provenance)
     if teacher and (difference := task_difference(teacher.description, description)):
         raise UserError(f"teacher: it and this run have different {difference}.")
 
@@ -79,37 +109,53 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
         runtime.device,
         group,
     )
-    model = _starting_model(config, description, source, needs_pretrained=not (resumed or source))
+    model = _starting_model(description.model if source else spec, description, source, config.seed)
+    objective = ChangeObjective(model, description.normalisation, runtime, group, config.loss, teacher)
     total_steps = config.trainer.epochs * batches.steps_per_epoch
-    trainer = Trainer(model, description.normalisation, config, total_steps, runtime, group, teacher)
-    return Setup(config, folder, group, dataset, splits, left_out, conditions, batches, trainer, description, resumed)
+    trainer = Trainer(objective, config, total_steps, group)
+    return Setup(
+        config, folder, group, dataset, splits, left_out, conditions, batches, trainer, description, _progress(resumed)
+    )
 
 
-def _describe(config: TrainConfig, dataset: Dataset, training: list[Pair], provenance: Provenance) -> Description:
+def _progress(last: Checkpoint | None) -> Progress | None:
+    if last and last.training and last.description.provenance:
+        return Progress(last.description.provenance.history, last.training, last.model.state_dict())
+    return None
+
+
+def _describe(config: TrainConfig, spec: dict[str, Any], dataset: Dataset, training: list[Pair]) -> Description:
     facts = [dataset.facts[pair] for pair in training]
-    spec = {key: value for key, value in config.model.items() if key != "pretrained"}
     if config.augment.swap_dates and len(set(facts[0].formats)) > 1:
         raise UserError(
             f"The dates have {' and '.join(facts[0].formats)}, so they cannot be swapped. Set augment.swap_dates=false."
         )
-    normalisation = Normalisation.measure(facts, pooled=config.augment.swap_dates)
     sizes = [size for pair in spread(training, 5) if (size := pixel_size(read_grid(pair.paths[0])))]
     return Description(
-        spec,
+        {key: to_jsonable_python(value) for key, value in spec.items() if key != "pretrained"},
         dataset.legend,
-        normalisation,
+        _normalisation(spec, facts, config.augment.swap_dates),
         facts[0].formats,
         dataset.config.reading,
-        provenance,
         pixel_size=median(sizes) if sizes else None,
     )
 
 
-def _starting_model(
-    config: TrainConfig, description: Description, source: Checkpoint | None, needs_pretrained: bool
-) -> nn.Module:
-    torch.manual_seed(config.seed)
-    spec = config.model if needs_pretrained else description.model
+def _normalisation(spec: dict[str, Any], facts: list[PairFacts], pooled: bool) -> Normalisation:
+    """A frozen U-Net must see values as it did when it was trained."""
+    if "unet" not in spec:
+        return Normalisation.measure(facts, pooled)
+    own, unet = Normalisation.to_unit_range(facts), spec["unet"]
+    if not (unet and unet.centre and len(unet.centre) == own.bands):
+        return own
+    if not 1 / 4 < max(own.std[0]) / max(unet.reach) < 4:
+        ranges = f"{unet.centre[0]:.4g} ± {unet.reach[0]:.4g}, but these are {own.mean[0][0]:.4g} ± {own.std[0][0]:.4g}"
+        raise UserError(f"model.unet: its images' values were {ranges}. Pretrain on images like these.")
+    return Normalisation.of_both(unet.centre, unet.reach)
+
+
+def _starting_model(spec: dict[str, Any], description: Description, source: Checkpoint | None, seed: int) -> nn.Module:
+    torch.manual_seed(seed)
     model = build_model(spec, description.legend.num_classes, description.normalisation.bands)
     if source:
         load_starting_weights(model, spec, description.legend, source)

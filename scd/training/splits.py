@@ -1,5 +1,6 @@
 """The splits that a run trains and reports on, checked and free of leaks."""
 
+import random
 from collections.abc import Iterable, Sequence
 
 from scd.data.dataset import Dataset
@@ -31,10 +32,27 @@ def training_splits(
         say(f"Left out {len(left_out)} training pairs that val or test has a copy of: {names}", "yellow")
         leaked = set(left_out)
         splits["train"] = [pair for pair in splits["train"] if pair not in leaked]
+    if budget := dataset.config.labelled:
+        splits["train"] = _labelled(splits["train"], budget, dataset.config.split_seed)
     for warning in dataset.warnings(splits):
         say(warning, "yellow")
     _check_is_not_land_cover(dataset, splits["train"])
     return splits, left_out
+
+
+def say_if_pretrained_on(dataset: Dataset, splits: Splits, fingerprints: Iterable[str]) -> None:
+    known = set(fingerprints)
+    for split, pairs in splits.items():
+        if split != "train" and (seen := sum(dataset.facts[pair].fingerprint in known for pair in pairs)):
+            say(f"The U-Net saw the images of {seen} {split} pairs. Give `scd pretrain` the same splits.", "yellow")
+
+
+def _labelled(pairs: list[Pair], budget: int, seed: int) -> list[Pair]:
+    """A smaller budget's pairs are among a larger one's."""
+    if budget > len(pairs):
+        raise UserError(f"data.labelled={budget}: the training split has only {len(pairs)} pairs.")
+    chosen = set(sorted(pairs, key=lambda pair: random.Random(f"{seed}/labelled/{pair.key}").random())[:budget])
+    return [pair for pair in pairs if pair in chosen]
 
 
 def _leave_out_inherited(dataset: Dataset, splits: Splits, inherited: set[str], windows: Sequence[int | None]) -> None:

@@ -9,41 +9,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from scd.config import OptimConfig, TrainConfig
-from scd.data.normalisation import Normalisation
+from scd.config import LearningJob, OptimConfig
 from scd.data.reader import Sample
 from scd.group import Group
-from scd.inference.predictor import Predictor
-from scd.losses import SemanticChangeLoss
 from scd.models.backbone import Backbone
 from scd.models.matmul import fastest_fp32_matmul
-from scd.runtime import Runtime
-from scd.training.supervision import Supervised
+from scd.training.objectives import Objective
 
 
 class Trainer:
     """`model` is trained. `result` is what is scored and saved: the moving average if there is one."""
 
-    def __init__(
-        self,
-        model: nn.Module,
-        normalisation: Normalisation,
-        config: TrainConfig,
-        total_steps: int,
-        runtime: Runtime,
-        group: Group,
-        teacher: Predictor | None = None,
-    ) -> None:
-        self.normalisation, self.config, self.runtime, self.group = normalisation, config, runtime, group
+    def __init__(self, objective: Objective, config: LearningJob, total_steps: int, group: Group) -> None:
+        self.objective, self.config, self.group = objective, config, group
+        self.model, self.runtime = objective.network, objective.runtime
         self.steps, self.total_steps = 0, total_steps
-        self.model, self.teacher = model, teacher
-        self.supervised = Supervised(model, deeply=config.loss.deep_supervision > 0)
-        runtime.prepare(self.supervised)
-        self.replicas = DistributedDataParallel(self.supervised) if group.size > 1 else None
-        self.result = copy.deepcopy(model).requires_grad_(False) if config.trainer.ema else model
-        self.loss = SemanticChangeLoss(**config.loss.plain(), pool=group.mean)
-        self.optimiser = _optimiser(self.supervised, config.optim)
-        self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
+        self.runtime.prepare(objective)
+        self.replicas = DistributedDataParallel(objective) if group.size > 1 else None
+        self.result = copy.deepcopy(self.model).requires_grad_(False) if config.trainer.ema else self.model
+        self.optimiser = _optimiser(objective, config.optim)
+        self.scaler = torch.amp.GradScaler(self.runtime.device.type, enabled=self.runtime.precision == "fp16")
 
     @property
     def rate(self) -> float:
@@ -53,13 +38,18 @@ class Trainer:
 
     def compute_gradients(self, batches: Sequence[Sample[Tensor]]) -> dict[str, float]:
         """Accumulate over one step's batches. Returns the mean of each term of the loss, over all processes."""
-        self.supervised.train()
+        self.objective.train()
+        if (share := self.config.trainer.freeze_norms) and self.steps >= share * self.total_steps:
+            # A small batch's own statistics are noisy. From here on, the network learns with those that it will use.
+            for module in self.model.modules():
+                if isinstance(module, nn.BatchNorm2d):
+                    module.eval()
         # Dropout then depends on the step alone, and a resumed run needs no saved generator.
         torch.manual_seed(hash((self.config.seed, self.steps, self.group.rank)))
         total = torch.zeros((), device=self.runtime.device)
         for batch in batches:
             with self.replicas.no_sync() if self.replicas and batch is not batches[-1] else nullcontext():
-                terms = self._loss_terms(batch)
+                terms = (self.replicas or self.objective)(batch)
                 losses = torch.stack(list(terms.values())) / len(batches)
                 with fastest_fp32_matmul():
                     self.scaler.scale(losses.sum()).backward()
@@ -69,7 +59,7 @@ class Trainer:
     def apply_gradients(self) -> None:
         if self.config.trainer.clip_norm:
             self.scaler.unscale_(self.optimiser)
-            nn.utils.clip_grad_norm_(self.supervised.parameters(), self.config.trainer.clip_norm)
+            nn.utils.clip_grad_norm_(self.objective.parameters(), self.config.trainer.clip_norm)
         for group, share in zip(self.optimiser.param_groups, (1, self.config.optim.encoder_share), strict=False):
             group["lr"] = share * self.rate
         self.scaler.step(self.optimiser)
@@ -87,7 +77,7 @@ class Trainer:
             "optimiser": self.optimiser.state_dict(),
             "scaler": self.scaler.state_dict(),
             "model": None if self.result is self.model else self.model.state_dict(),
-            "heads": self.supervised.heads.state_dict(),
+            "heads": self.objective.heads.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any], result: dict[str, Tensor]) -> None:
@@ -97,15 +87,7 @@ class Trainer:
             self.scaler.load_state_dict(state["scaler"])
         self.result.load_state_dict(result)
         self.model.load_state_dict(state["model"] or result)
-        self.supervised.heads.load_state_dict(state.get("heads", {}))
-
-    def _loss_terms(self, batch: Sample[Tensor]) -> dict[str, Tensor]:
-        """A function of its own, so that the full-size logits are freed before the backward pass."""
-        images = batch.image1, batch.image2, batch.nodata
-        taught = self.teacher.probabilities(*images) if self.teacher else None
-        with self.runtime.autocast():
-            logits, coarse = (self.replicas or self.supervised)(*self.normalisation(*images))
-        return self.loss(logits, batch.label1, batch.label2, batch.change, coarse, taught)
+        self.objective.heads.load_state_dict(state.get("heads", {}))
 
 
 def _optimiser(model: nn.Module, config: OptimConfig) -> torch.optim.Optimizer:

@@ -1,0 +1,5 @@
+defaults:
+  - published
+  - _self_
+
+crop: 128

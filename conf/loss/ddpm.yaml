@@ -1,0 +1,6 @@
+defaults:
+  - published
+  - _self_
+
+consistency: false
+balanced_change: false

@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /loss: ddpm
+  - override /augment: ddpm
+  - override /optim: ddpm
+  - override /trainer: ddpm
+
+model:
+  name: ddpm_scd
+  unet: null
+  pretrained: true
+  timesteps: [50, 150, 250]
+  blocks: null
+  width: 32
+  cross_attention: false

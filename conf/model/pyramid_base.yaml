@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /loss: pyramid
+  - override /augment: pyramid
+  - override /optim: pyramid
+  - override /trainer: pyramid
+
+model:
+  name: pyramid_base
+  encoder: resnet34.tv_in1k
+  pretrained: true
+  encoder_stride: 16
+  width: 64
+  self_attention: true
+  cross_attention: true

@@ -1,0 +1,37 @@
+"""The processes, the device and the folder of a job that can be cut and resumed."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, TypeVar
+
+from scd.config import LearningJob
+from scd.errors import UserError
+from scd.files import output_folder, reopened_folder
+from scd.group import Group, join_group
+from scd.runs import BEST, LAST, LOG, TRACKER
+from scd.runtime import Runtime
+from scd.terminal import say
+
+Config = TypeVar("Config", bound=LearningJob)
+
+
+def run_job(
+    config: Config, outputs: Sequence[str], work: Callable[[Config, Path, Runtime, Group], dict[str, Any]]
+) -> dict[str, Any]:
+    """The last of `outputs` is the JSON file that marks the job as finished, and whose content `work` returns."""
+    group = join_group()
+    if (done := config.resume) and group.on_main((done / outputs[-1]).exists):
+        say(f"{done} is already finished.")
+        return json.loads((done / outputs[-1]).read_bytes())
+    if config.trainer.batch_size < group.size:
+        raise UserError(f"trainer.batch_size is shared among the {group.size} processes, and must be at least that.")
+    runtime = Runtime.choose(config.trainer.device, config.trainer.precision, group.local_rank)
+    with ExitStack() as held:
+        claim = (
+            reopened_folder(config.resume)
+            if config.resume
+            else output_folder(config.out, Path("runs"), config.plain(), (LOG, LAST, TRACKER, *outputs), (BEST, LAST))
+        )
+        return work(config, group.on_main(lambda: held.enter_context(claim)), runtime, group)

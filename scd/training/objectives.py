@@ -1,0 +1,80 @@
+"""What the trainer minimises: a network, and the way from a batch to the terms of its loss."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scd.config import LossConfig
+from scd.data.normalisation import Normalisation
+from scd.data.reader import Sample
+from scd.errors import UserError
+from scd.group import Group
+from scd.inference.predictor import Predictor
+from scd.losses import SemanticChangeLoss, masked_mean
+from scd.runtime import Runtime
+
+
+class Objective(nn.Module):
+    """Called with a `Sample`, it returns the terms by name. `heads` serve training alone, and are not in `best.pt`."""
+
+    def __init__(self, network: nn.Module, normalisation: Normalisation, runtime: Runtime) -> None:
+        super().__init__()
+        self.network, self.heads = network, nn.ModuleList()
+        self.normalisation, self.runtime = normalisation, runtime
+
+
+class ChangeObjective(Objective):
+    """Deep supervision puts a change head on each of the network's `change_stages`: modules, with their widths."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        normalisation: Normalisation,
+        runtime: Runtime,
+        group: Group,
+        config: LossConfig,
+        teacher: Predictor | None = None,
+    ) -> None:
+        super().__init__(network, normalisation, runtime)
+        self.loss, self.teacher = SemanticChangeLoss(**config.plain(), pool=group.mean), teacher
+        self.stages: dict[nn.Module, int] = getattr(network, "change_stages", {}) if config.deep_supervision else {}
+        if config.deep_supervision and not self.stages:
+            raise UserError("loss.deep_supervision: this model has no change branch to supervise. Set it to 0.")
+        self.heads.extend(nn.Conv2d(width, 1, 1) for width in self.stages.values())
+
+    def forward(self, batch: Sample[Tensor]) -> dict[str, Tensor]:
+        images = batch.image1, batch.image2, batch.nodata
+        taught = self.teacher.probabilities(*images) if self.teacher else None
+        outputs: dict[nn.Module, Tensor] = {}
+
+        def keep(stage: nn.Module, inputs: Any, output: Tensor) -> None:
+            outputs[stage] = output
+
+        with ExitStack() as hooks, self.runtime.autocast():
+            for stage in self.stages:
+                hooks.enter_context(stage.register_forward_hook(keep))
+            logits = self.network(*self.normalisation(*images))
+            coarse = [head(outputs[stage]) for stage, head in zip(self.stages, self.heads, strict=True)]
+        return self.loss(logits, batch.label1, batch.label2, batch.change, coarse, taught)
+
+
+class Denoising(Objective):
+    """Ho et al.'s simple loss (NeurIPS 2020), on the first image of each sample: predict the noise that was added."""
+
+    def __init__(
+        self, unet: nn.Module, normalisation: Normalisation, runtime: Runtime, group: Group, scheduler: Any
+    ) -> None:
+        super().__init__(unet, normalisation, runtime)
+        self.scheduler, self.pool = scheduler, group.mean
+
+    def forward(self, batch: Sample[Tensor]) -> dict[str, Tensor]:
+        images = self.normalisation(batch.image1, batch.image2, batch.nodata)[0]
+        noise, steps = (
+            torch.randn_like(images),
+            torch.randint(len(self.scheduler), (len(images),), device=images.device),
+        )
+        with self.runtime.autocast():
+            predicted = self.network(self.scheduler.add_noise(images, noise, steps), steps).sample
+        return {"noise": masked_mean((predicted.float() - noise).square().mean(1), batch.change == 0, self.pool)}
