@@ -2,6 +2,7 @@ defaults:
   - published
   - _self_
 
+consistency: false
 balanced_change: false
-dice: 1
+dice: 2
 deep_supervision: 0.4

@@ -7,9 +7,9 @@ defaults:
 
 model:
   name: pyramid_base
-  encoder: resnet34.tv_in1k
+  encoder: convnext_tiny.fb_in22k
   pretrained: true
   encoder_stride: 16
-  width: 64
+  width: 32
   self_attention: true
   cross_attention: true

@@ -7,7 +7,7 @@ defaults:
 
 model:
   name: pyramid_small
-  encoder: resnet18.tv_in1k
+  encoder: convnext_atto.d2_in1k
   pretrained: true
   encoder_stride: 16
   width: 32

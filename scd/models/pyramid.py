@@ -32,7 +32,7 @@ class PyramidNet(nn.Module):
         self,
         num_classes: int = 6,
         bands: int = 3,
-        encoder: str = "resnet18.tv_in1k",
+        encoder: str = "convnext_atto.d2_in1k",
         pretrained: bool | Path = False,
         encoder_stride: Literal[16, 32] = 16,
         width: Annotated[int, Field(ge=8, le=512)] = 32,
