@@ -12,6 +12,7 @@ from benchmarks import baseline
 from scd import load_checkpoint
 from scd.losses import SemanticChangeLoss
 from scd.models import BiSRNet, attention
+from scd.models.depthwise import use_quick_depthwise
 from scd.models.winograd import WinogradConv2d, use_winograd
 from scd.published import import_published
 from scd.runtime import Runtime
@@ -92,3 +93,13 @@ def test_a_training_step_matches_the_baseline(tmp_path):
     assert error(*(torch.cat(side) for side in zip(*flat, strict=True))) < 5e-2
     assert error(ours.encoder.body.bn1.running_var, theirs.FCN.layer0[1].running_var) < 1e-4
     assert error(ours.reduce[1].running_var, theirs.FCN.head[1].running_var) < 1e-4
+
+
+@given(st.integers(1, 20), st.integers(1, 20), st.sampled_from([5, 7]), st.booleans())
+def test_the_quick_depthwise_gradients_are_torchs(height, width, kernel, bias):
+    plain = torch.nn.Conv2d(6, 6, kernel, padding=kernel // 2, groups=6, bias=bias)
+    use_quick_depthwise(quick := copy.deepcopy(plain), True)
+    assert type(quick) is not type(plain)
+    x, d_out = torch.randn(3, 6, height, width, requires_grad=True), torch.randn(3, 6, height, width)
+    gradients = [torch.autograd.grad(conv(x), [x, *conv.parameters()], d_out) for conv in (quick, plain)]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)

@@ -2,7 +2,7 @@ defaults:
   - default
   - _self_
 
-epochs: 40
+epochs: 60
 batch_size: 4
 clip_norm: 1
 ema: 0.99
