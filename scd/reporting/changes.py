@@ -23,7 +23,7 @@ from scd.terminal import amount, percent, print_table, say
 SUMMARY_VERSION = 1
 _TABLE, _PAIRS, _PAGE, _SUMMARY = CHANGE_FILES = "from_to.csv", "pairs.csv", "map.html", "summary.json"
 _CLOSE_UP_SIDE = 256
-_YELLOW, _MAGENTA = (255, 235, 0), (255, 0, 200)
+_MAGENTA = 255, 0, 200
 
 
 def report_changes(
@@ -92,5 +92,5 @@ def _close_up(doubt: Doubt, patch: Patch) -> dict[str, Any]:
     return {
         "region": doubt,
         "place": place,
-        "pictures": [cv2.polylines(picture, rings, True, _YELLOW, 1, cv2.LINE_AA) for picture in pictures],
+        "pictures": [cv2.polylines(picture, rings, True, _MAGENTA, 1, cv2.LINE_AA) for picture in pictures],
     }

@@ -59,8 +59,8 @@ class Doubt:
 
     @property
     def weight(self) -> float:
-        """By the square root, or the largest regions would lead however sure they are."""
-        return self.uncertainty * self.area**0.5
+        """Area counts for little, or the largest regions would lead however sure they are."""
+        return self.uncertainty * self.area**0.25
 
     @property
     def window(self) -> Window:
