@@ -27,6 +27,7 @@ EVERYTHING = [
     "augment.swap_dates=true",
     "augment.colour_jitter=0.2",
     "trainer.ema=0.9",
+    "trainer.freeze_norms=0.5",
     "trainer.tune_threshold=true",
 ]
 
@@ -117,9 +118,11 @@ def test_pooled_normalisation_is_that_of_all_pixels(trained):
 
 @pytest.mark.parametrize("model", ["bisrnet", "pyramid_small"])
 def test_every_switch_works_for_every_model(model, trained, tmp_path):
-    data, teacher = trained
-    arguments = f"model={model}", *TINY, *EVERYTHING, f"teacher={teacher / 'best.pt'}", "data.split_seed=5"
-    metrics = scd.train(f"data.root={data}", *arguments, f"out={tmp_path / 'run'}")
+    data, unswapped = trained
+    arguments = f"data.root={data}", f"model={model}", *TINY, *EVERYTHING
+    assert "never seen swapped dates" in failure("train", *arguments, f"teacher={unswapped / 'best.pt'}")
+    scd.train(*arguments, f"out={tmp_path / 'teacher'}")
+    metrics = scd.train(*arguments, f"teacher={tmp_path / 'teacher/best.pt'}", f"out={tmp_path / 'run'}")
     terms = {key.removeprefix("train/") for key in history(tmp_path / "run")[0]}
     assert terms >= {"dice", "lovasz", "deep_supervision", "pseudo_labels", "distillation"}
     best = f"checkpoint={tmp_path / 'run/best.pt'}", f"data.root={data}"

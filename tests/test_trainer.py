@@ -68,6 +68,15 @@ def test_the_rate_warms_up_and_the_encoder_takes_its_share():
     assert not torch.equal(flat(one.model.change_head.parameters()), head)
 
 
+def test_norms_are_frozen_after_their_share_of_the_steps():
+    one, means = trainer("trainer.freeze_norms=0.2"), []
+    for _ in range(3):
+        one.compute_gradients([batch(1, 2)])
+        one.apply_gradients()
+        means.append(one.model.reduce[1].running_mean.clone())
+    assert not torch.equal(means[0], means[1]) and torch.equal(means[1], means[2])
+
+
 def test_the_mean_of_two_processes_losses_is_the_whole_batchs():
     maps = batch(1, 2, 3)[2:5]
     logits = [torch.randn(3, channels, 32, 32) for channels in (7, 7, 1)]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 from affine import Affine
+from rasterio.enums import ColorInterp
 from rasterio.features import geometry_mask
 
 from scd.data.ground import pixel_size
@@ -155,8 +156,11 @@ def _choose_bands(sources: list[Source], options: SceneOptions) -> list[tuple[So
     """What to read for a date, in order. Several files' bands are numbered as if they were stacked."""
     stack = []
     for source in sources:
-        decoder = ImageDecoder(None, options.nodata, alpha_holds_data(map(source.raster, probes(source.grid))))
-        count = decoder(source.raster(Window(0, 0, 1, 1))).pixels.shape[2]
+        has_alpha = source.file.colorinterp[-1] == ColorInterp.alpha
+        is_data = has_alpha and alpha_holds_data(map(source.raster, probes(source.grid)))
+        decoder = ImageDecoder(None, options.nodata, is_data)
+        has_palette = source.file.colorinterp[0] == ColorInterp.palette
+        count = 3 if has_palette else source.file.count - (has_alpha and not is_data)
         stack += [(source, decoder, band) for band in range(1, count + 1)]
     is_ready = len(sources) > 1 and len(stack) == options.band_count
     chosen = options.bands or (None if is_ready else options.trained_bands) or range(1, len(stack) + 1)

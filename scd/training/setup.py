@@ -96,8 +96,8 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
         say_if_pretrained_on(dataset, splits, unet.pairs)
     description = resumed.description if resumed else _describe(config, spec, dataset, splits["train"])
     description = replace(description, provenance=provenance)
-    if teacher and (difference := task_difference(teacher.description, description)):
-        raise UserError(f"teacher: it and this run have different {difference}.")
+    if teacher:
+        _check_teacher(teacher.description, description, config.augment.swap_dates)
 
     batches = TrainingBatches(
         splits["train"],
@@ -116,6 +116,13 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
     return Setup(
         config, folder, group, dataset, splits, left_out, conditions, batches, trainer, description, _progress(resumed)
     )
+
+
+def _check_teacher(teacher: Description, student: Description, swaps_dates: bool) -> None:
+    if difference := task_difference(teacher, student):
+        raise UserError(f"teacher: it and this run have different {difference}.")
+    if swaps_dates and not (teacher.provenance and teacher.provenance.settings.get("augment.swap_dates")):
+        raise UserError("teacher: it has never seen swapped dates, and would mislead. Set augment.swap_dates=false.")
 
 
 def _progress(last: Checkpoint | None) -> Progress | None:
