@@ -153,6 +153,7 @@ class AugmentConfig(Section):
     turns_and_flips: bool
     crop: Side | None
     swap_dates: bool = False
+    mix: Annotated[float, Field(ge=0, le=1)] = 0.0
     colour_jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
 
 

@@ -26,6 +26,7 @@ EVERYTHING = [
     *(f"loss.{term}=0.5" for term in ("dice", "lovasz", "deep_supervision", "pseudo_labels")),
     "augment.swap_dates=true",
     "augment.colour_jitter=0.2",
+    "augment.mix=0.5",
     "trainer.ema=0.9",
     "trainer.freeze_norms=0.5",
     "trainer.tune_threshold=true",
@@ -99,6 +100,19 @@ def test_labels_are_swapped_with_their_images():
         assert all(np.array_equal(result[new], sample[old]) for new, old in enumerate(order))
         orders.add(order)
     assert len(orders) == 2
+
+
+@given(st.integers(0, 999))
+def test_mixing_pastes_one_rectangle_into_images_and_maps_alike(seed):
+    def read(position):
+        return Sample(*(np.full((40 - position, 33, *bands), position, "u1") for bands in [(3,)] * 2 + [()] * 4))
+
+    mixed = Augmenter(AugmentConfig(turns_and_flips=True, crop=None, mix=1), SECOND_NORMALISATION).draw(
+        read, 9, 9, [seed]
+    )
+    pasted = mixed.change != 9
+    assert pasted.any() and np.array_equal(pasted, np.outer(pasted.any(1), pasted.any(0)))
+    assert all((np.atleast_3d(array) == mixed.change[..., None]).all() for array in mixed)
 
 
 def test_each_date_has_its_own_jitter():

@@ -1,4 +1,5 @@
 turns_and_flips: true
 crop: null
 swap_dates: false
+mix: 0
 colour_jitter: 0

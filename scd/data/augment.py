@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,25 @@ class Augmenter:
         if config.colour_jitter:
             image1, image2 = self._jitter(image1, 0, generator), self._jitter(image2, 1, generator)
         return Sample(image1, image2, label1, label2, change, nodata)
+
+    def draw(
+        self, read: Callable[[int], Sample[np.ndarray]], position: int, count: int, seed: Sequence[int]
+    ) -> Sample[np.ndarray]:
+        """One of `count` samples, augmented, and perhaps with a rectangle of another pasted in (CutMix)."""
+        sample, generator = self(read(position), seed), np.random.default_rng([*seed, 1])
+        if generator.random() >= self.config.mix:
+            return sample
+        other = self(read(int(generator.integers(count))), [*seed, 2])
+        room = np.minimum(sample.change.shape, other.change.shape)
+        size = (room * generator.uniform(0.3, 1, 2)).astype(int)
+        rows, columns = (
+            slice(start, start + length)
+            for start, length in zip(generator.integers(room - size + 1), size, strict=True)
+        )
+        sample = Sample(*(array.copy() for array in sample))
+        for ours, theirs in zip(sample, other, strict=True):
+            ours[rows, columns] = theirs[rows, columns]
+        return sample
 
     def _jitter(self, image: np.ndarray, date: int, generator: np.random.Generator) -> np.ndarray:
         """Contrast and brightness, of all bands together and half as much of each alone.

@@ -40,8 +40,12 @@ class _Samples(torch.utils.data.Dataset):
         self.pairs, self.reader, self.augment = pairs, reader, augment
 
     def __getitem__(self, draw: _Draw) -> Sample[np.ndarray]:
-        sample = self.reader(self.pairs[draw.position])
-        sample = self.augment(sample, draw.seed) if self.augment else sample
+        def read(position: int) -> Sample[np.ndarray]:
+            return self.reader(self.pairs[position])
+
+        sample = (
+            self.augment.draw(read, draw.position, len(self.pairs), draw.seed) if self.augment else read(draw.position)
+        )
         if draw.counts:
             return sample
         unknown = np.full_like(sample.change, UNKNOWN)

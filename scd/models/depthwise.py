@@ -16,7 +16,9 @@ class DepthwiseConv2d(nn.Conv2d):
         if not (torch.is_grad_enabled() and self.weight.requires_grad):
             return super().forward(x)
         dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
-        return _Convolution.apply(x.to(dtype), self.weight.to(dtype), None if self.bias is None else self.bias.to(dtype))
+        return _Convolution.apply(
+            x.to(dtype), self.weight.to(dtype), None if self.bias is None else self.bias.to(dtype)
+        )
 
 
 def use_quick_depthwise(model: nn.Module, wanted: bool) -> None:
