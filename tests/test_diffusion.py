@@ -53,12 +53,20 @@ def test_pretraining_never_sees_val_or_test(trained, tmp_path):
     data, run = trained
     training = (run / "splits/train.txt").read_text().split()
     assert images_under(data, "data.split_seed=5") == {f"im{date}/{name}.png" for name in training for date in (1, 2)}
-    for seed, name in enumerate(["a.png", "train/im1/b.png", "train/im2/b.png", "Val/c.png", "x/test/d.png"]):
+    for seed, name in enumerate(
+        ["a.png", "train/im1/b.png", "train/im2/b.png", "Val/c.png", "x/SECOND_test_set/d.png"]
+    ):
         save(tmp_path / name, pair(seed)[0])
     assert images_under(tmp_path) == {"a.png", "train/im1/b.png", "train/im2/b.png"}
     save(tmp_path / "train/label/b.png", pair(0)[2])
     with pytest.raises(scd.UserError, match="data=levir_cd"):
         images_under(tmp_path)
+
+
+def test_training_says_if_the_unet_saw_held_out_images(pretrained, tmp_path, capsys):
+    write_second(tmp_path / "train", range(20, 24)), write_second(tmp_path / "val", [0, 30])
+    cli("train", f"data.root={tmp_path}", "model=ddpm_cd", f"model.unet={pretrained[1]}", *QUICK)
+    assert "pretrained on 2 images of val" in capsys.readouterr().out
 
 
 def test_a_resumed_pretraining_ends_like_one_left_alone(pretrained, tmp_path, monkeypatch, capsys):

@@ -138,9 +138,9 @@ def test_one_file_a_band_and_chosen_bands(predict, tmp_path):
 
 def test_what_is_masked_or_missing_is_never_change(predict, tmp_path):
     holed, clouds = IMAGES[0].astype("i2"), np.zeros((50, 50), np.uint8)
-    holed[:70, :70], clouds[40:, :10] = -9999, 3
+    holed[:70, :70], clouds[40:, :10], clouds[:, 40:] = -9999, 3, 255
     save_raster(tmp_path / "a.tif", holed, nodata=-9999, **UTM)
-    save_raster(tmp_path / "clouds.tif", clouds, **UTM | {"transform": UTM["transform"] @ Affine.scale(3)})
+    save_raster(tmp_path / "clouds.tif", clouds, nodata=255, **UTM | {"transform": UTM["transform"] @ Affine.scale(3)})
     write_polygon(tmp_path / "smoke.gpkg", shapely.box(501_000, 4_999_900, 501_100, 5_000_000), UTM["crs"])
     maps = predict("mask=[clouds.tif,smoke.gpkg]", "tile=64", "overlap=8")
     expected = np.zeros((150, 150), bool)
@@ -155,6 +155,35 @@ def test_an_area_of_interest(predict, tmp_path):
     assert label1.shape == (80, 100) and np.mean(label1 == 255) == pytest.approx(0.5, abs=0.01)
     degrees = transform_bounds(UTM["crs"], "EPSG:4326", 500_205, 4_999_005, 500_795, 4_999_495)
     assert predict(f"aoi={list(degrees)}", out="box")[0].shape == (50, 60)
+
+
+def test_shapes_far_larger_than_the_scene(predict, tmp_path):
+    assert predict("aoi=[-180,-90,180,90]").shape == (4, 150, 150)
+    write_polygon(tmp_path / "world.gpkg", shapely.box(-2e7, -2e7, 2e7, 2e7), "EPSG:3857")
+    assert (predict("mask=world.gpkg", out="masked") == 255).all()
+
+
+def test_a_scene_across_the_date_line(predict, tmp_path):
+    degrees = {"crs": "EPSG:4326", "transform": Affine(1e-4, 0, 179.9925, 0, -1e-4, -17)}
+    save_raster(tmp_path / "a.tif", IMAGES[0], **degrees)
+    left, _, _, top = transform_bounds("EPSG:4326", "EPSG:32760", 179.99, -17.02, 179.999, -16.995)
+    wide = np.tile(IMAGES[1], (2, 2, 1))
+    save_raster(tmp_path / "b.tif", wide, crs="EPSG:32760", transform=Affine(10, 0, left, 0, -10, top))
+    write_polygon(tmp_path / "east.gpkg", shapely.box(-180, -18, -179.995, -16), "EPSG:4326")
+    assert np.array_equal((predict("mask=east.gpkg")[0] == 255).mean(0), np.isin(range(150), range(75, 125)))
+    predict("before=b.tif", "geojson=true", out="projected")
+    assert np.ptp(shapely.get_coordinates(polygons("projected/changes.geojson")[0])[:, 0]) < 0.1
+
+
+def test_pictures_with_world_files_and_folders_in_several_projections(checkpoint, tmp_path):
+    for folder, image in zip("ab", IMAGES, strict=True):
+        for epsg in (32631, 32649):
+            save(tmp_path / f"{folder}/{epsg}.png", image)
+            (tmp_path / f"{folder}/{epsg}.pgw").write_text("10\n0\n0\n-10\n500005\n99995\n")
+            (tmp_path / f"{folder}/{epsg}.prj").write_text(rasterio.CRS.from_epsg(epsg).to_wkt(version="WKT1_ESRI"))
+    dates = f"before={tmp_path / 'a'}", f"after={tmp_path / 'b'}"
+    assert scd.predict(f"checkpoint={checkpoint}", *dates, f"out={tmp_path / 'out'}")["unit"] == "hectares"
+    assert set(shapely.bounds(polygons(tmp_path / "out/changes.gpkg")[0])[:, 0].round()) == {3, 111}
 
 
 def test_values_can_be_matched_and_pixels_resampled(predict, tmp_path):
@@ -175,6 +204,8 @@ def test_values_can_be_matched_and_pixels_resampled(predict, tmp_path):
         (IMAGES[1], {}, "bands=[1,2,4]", r"3 bands"),
         (IMAGES[1].astype("u2") * 40, {}, "", "after: .*match_values=true"),
         (IMAGES[1].astype("f4") / 255, {}, "", "after: .*match_values=true"),
+        (IMAGES[1] * (np.arange(150) > 40)[:, None], {}, "", "b.tif: .*nodata=0"),
+        (IMAGES[1], {"crs": "EPSG:4326"}, "", "claims to be in degrees"),
         (IMAGES[1], {}, "aoi=[10,10,11,11]", "aoi lies outside"),
         (IMAGES[1], {}, "aoi=a.tif", "not readable as a file of polygons"),
         (IMAGES[1], {}, "mask=none.tif", "none.tif does not exist"),

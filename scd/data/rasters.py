@@ -165,8 +165,12 @@ def read_window(path: Path, file: Any, window: Window) -> Raster:
         raise UserError(f"{path}: its size, {file.width} x {file.height} px, is less than its pair's.")
     if "complex" in file.dtypes[0]:
         raise UserError(f"{path}: its pixels are complex numbers. Save their magnitude instead.")
-    pixels = np.empty((height, width, file.count), file.dtypes[0])
-    file.read(out=pixels.transpose(2, 0, 1), window=window.ranges)
+    pixels = np.empty((height, width, file.count), np.result_type(*set(file.dtypes)))
+    if len(set(file.dtypes)) == 1:
+        file.read(out=pixels.transpose(2, 0, 1), window=window.ranges)
+    else:
+        for band in range(file.count):
+            pixels[..., band] = file.read(band + 1, window=window.ranges)
     roles = file.colorinterp
     palette = file.colormap(1) if roles[0] == ColorInterp.palette else None
     if file.count == 1 and palette is None and file.tags(1, "IMAGE_STRUCTURE").get("NBITS") == "1":

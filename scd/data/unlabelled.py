@@ -44,11 +44,10 @@ class ImageReader:
 
 @dataclass(frozen=True)
 class Unlabelled:
-    """Each `Pair` of `facts` names one image twice. `fingerprints` are of the dataset's pairs that they come from."""
+    """Each `Pair` of `facts` names one image twice."""
 
     facts: dict[Pair, PairFacts]
     reader: ImageReader
-    fingerprints: list[str]
 
     @classmethod
     def open(cls, config: DataConfig) -> "Unlabelled":
@@ -60,13 +59,20 @@ class Unlabelled:
         splits = dataset.splits()
         training = splits.pop("train", [])
         leaked = set(copies_of(dataset.facts, training, [pair for pairs in splits.values() for pair in pairs]))
-        pairs = [pair for pair in training if pair not in leaked]
+        return cls.of_pairs([pair for pair in training if pair not in leaked], dataset)
+
+    @classmethod
+    def of_pairs(cls, pairs: list[Pair], dataset: Dataset) -> "Unlabelled":
         images = [
             replace(pair, scene=f"{pair.scene}_{date + 1}", files=(pair.files[date],) * 2)
             for pair in pairs
             for date in (0, 1)
         ]
-        return cls._checked(images, dataset.reader.images, [dataset.facts[pair].fingerprint for pair in pairs])
+        return cls._checked(images, dataset.reader.images)
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return sorted(own.fingerprint for own in self.facts.values())
 
     @classmethod
     def _of_folders(cls, folders: list[Path], config: DataConfig) -> "Unlabelled":
@@ -81,22 +87,26 @@ class Unlabelled:
         if window := config.window or choose_window(images, is_own_scene=False):
             images = cut_into_windows(images, window)
         examples = (read_raster(image.paths[0], image.window) for image in spread(images, 8))
-        return cls._checked(images, ImageDecoder(config.bands, config.nodata, alpha_holds_data(examples)), [])
+        return cls._checked(images, ImageDecoder(config.bands, config.nodata, alpha_holds_data(examples)))
 
     @classmethod
-    def _checked(cls, images: list[Pair], decoder: ImageDecoder, fingerprints: list[str]) -> "Unlabelled":
+    def _checked(cls, images: list[Pair], decoder: ImageDecoder) -> "Unlabelled":
         faults: list[str] = []
         facts = survey(images, reader := ImageReader(decoder), faults)
         facts = {image: own for image, own in facts.items() if own.valid}
         if faults or not facts:
             raise DataFaults(faults or "data.root holds no images to train on. Expected PNG, TIFF or JPEG files.")
-        return cls(facts, reader, fingerprints)
+        return cls(facts, reader)
 
 
 def _folders(root: Path) -> list[Path]:
     """`root` and all under it, but for those of val and test."""
-    held_out, found = {*SPLIT_FOLDERS["val"], *SPLIT_FOLDERS["test"]}, []
+    found = []
     for parent, subfolders, _ in os.walk(root, followlinks=True):
-        subfolders[:] = sorted(name for name in subfolders if not is_litter(name) and name.casefold() not in held_out)
+        subfolders[:] = sorted(name for name in subfolders if not (is_litter(name) or _is_held_out(name)))
         found.append(Path(parent))
     return found
+
+
+def _is_held_out(folder: str) -> bool:
+    return bool({*SPLIT_FOLDERS["val"], *SPLIT_FOLDERS["test"]} & set(re.findall("[a-z]+", folder.casefold())))

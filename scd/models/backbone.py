@@ -2,10 +2,10 @@
 
 import logging
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
@@ -21,6 +21,11 @@ _ANY_SIZE_OPTIONS: tuple[dict[str, bool], ...] = (
 logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
+def timm() -> Any:
+    """Imported on first use. It takes longer than torch, and an ONNX file or a U-Net needs none of it."""
+    return import_module("timm")
+
+
 class Backbone(nn.Module):
     """A timm network, without the stages that lie beyond `deepest`, as a stride.
 
@@ -28,14 +33,20 @@ class Backbone(nn.Module):
     describe what `maps` returns.
     """
 
-    def __init__(self, name: str, bands: int, pretrained: bool | Path, deepest: int = 64, **options: Any) -> None:
+    def __init__(
+        self, name: str, bands: int, pretrained: bool | Path, deepest: int | None = None, **options: Any
+    ) -> None:
         super().__init__()
         options |= {"features_only": True, "in_chans": bands}
-        outline, self.fixed_size = _outline(name, options)
-        reductions = outline.feature_info.reduction()
-        if max(reductions) > deepest:
-            options["out_indices"] = [level for level, stride in enumerate(reductions) if stride <= deepest]
-        self.body = _create_pretrained(name, pretrained, options) if pretrained else timm.create_model(name, **options)
+        # A network that is built only to be measured takes none of the seed's draws.
+        with torch.random.fork_rng([], enabled=deepest is not None):
+            self.body, self.fixed_size = _create(name, options)
+        if deepest and max(strides := self.body.feature_info.reduction()) > deepest:
+            options["out_indices"] = [level for level, stride in enumerate(strides) if stride <= deepest]
+        if pretrained or deepest:
+            self.body = (
+                _create_pretrained(name, pretrained, options) if pretrained else timm().create_model(name, **options)
+            )
         self.strides: list[int] = self.body.feature_info.reduction()
         self.widths: list[int] = self.body.feature_info.channels()
 
@@ -46,30 +57,29 @@ class Backbone(nn.Module):
         return [features.permute(0, 3, 1, 2) for features in maps] if is_channels_last else maps
 
 
-def _outline(name: str, options: dict[str, Any]) -> tuple[Any, tuple[int, int] | None]:
-    """The network without its weights, and its input size if it takes only one. Adds to `options` what frees it."""
+def _create(name: str, options: dict[str, Any]) -> tuple[Any, tuple[int, int] | None]:
+    """The network, and its input size if it takes only one. Adds to `options` what frees it of that size."""
     # A name such as `hf-hub:...` would let a checkpoint choose what is downloaded.
-    if ":" in name or not timm.is_model(name):
+    if ":" in name or not timm().is_model(name):
         raise UserError(f"model.encoder: timm has no network {name!r}. See timm.list_models().")
     try:
-        with torch.device("meta"):
-            outline = timm.create_model(name, **options)
+        body = timm().create_model(name, **options)
     except (RuntimeError, AssertionError, TypeError) as error:
         raise UserError(f"model.encoder: {name} cannot serve as an encoder: {first_line(error)}") from error
-    if not outline.pretrained_cfg.get("fixed_input_size"):
-        return outline, None
+    if not body.pretrained_cfg.get("fixed_input_size"):
+        return body, None
     for any_size in _ANY_SIZE_OPTIONS:
-        with suppress(TypeError), torch.device("meta"):
-            timm.create_model(name, **options, **any_size)
+        with suppress(TypeError):
+            body = timm().create_model(name, **options, **any_size)
             options |= any_size
-            return outline, None
-    return outline, outline.pretrained_cfg["input_size"][1:]
+            return body, None
+    return body, body.pretrained_cfg["input_size"][1:]
 
 
 def _create_pretrained(name: str, source: bool | Path, options: dict[str, Any]) -> Any:
     if source is True:
         try:
-            return timm.create_model(name, pretrained=True, **options)
+            return timm().create_model(name, pretrained=True, **options)
         except Exception as error:  # The hub's client has no common base for its failures.
             raise UserError(
                 f"The pretrained weights of {name} could not be had: {first_line(error)}\n"
@@ -83,7 +93,7 @@ def _create_pretrained(name: str, source: bool | Path, options: dict[str, Any]) 
     problem = f"model.pretrained: {source} does not hold weights of {name}"
     try:
         body, twin = (
-            timm.create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **options)
+            timm().create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **options)
             for _ in range(2)
         )
     except Exception as error:

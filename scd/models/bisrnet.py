@@ -7,10 +7,10 @@ IEEE TGRS 2022, arXiv 2108.06103.
 from pathlib import Path
 
 import torch
-from timm.models.resnet import BasicBlock
 from torch import Tensor, nn
 
 from scd.models.attention import Attention, CrossAttention
+from scd.models.backbone import timm
 from scd.models.encoder import Encoder
 from scd.models.layers import by_date, resize
 from scd.models.output import ChangeLogits
@@ -85,8 +85,9 @@ def _pointwise(inputs: int, outputs: int, bias: bool) -> list[nn.Module]:
 
 def _change_blocks() -> nn.Sequential:
     shortcut = nn.Sequential(nn.Conv2d(2 * _WIDTH, _WIDTH, 1, bias=False), nn.BatchNorm2d(_WIDTH))
-    first = BasicBlock(2 * _WIDTH, _WIDTH, downsample=shortcut)
-    return nn.Sequential(first, *(BasicBlock(_WIDTH, _WIDTH) for _ in range(_CHANGE_BLOCKS - 1)))
+    block = timm().models.resnet.BasicBlock
+    first = block(2 * _WIDTH, _WIDTH, downsample=shortcut)
+    return nn.Sequential(first, *(block(_WIDTH, _WIDTH) for _ in range(_CHANGE_BLOCKS - 1)))
 
 
 def _initialise(module: nn.Module) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
-from scd.models.backbone import Backbone
+from scd.models.backbone import Backbone, timm
 from scd.models.layers import ConvBlock, cells, pad_to_multiple, resize
 from scd.models.recompute import recomputed
 
@@ -23,7 +22,7 @@ class Encoder(Backbone):
     STRIDE = 8
 
     def __init__(self, name: str, bands: int = 3, pretrained: bool | Path = False) -> None:
-        is_resnet = timm.models.is_model_in_modules(name, ["resnet"])
+        is_resnet = timm().models.is_model_in_modules(name, ["resnet"])
         options: dict[str, Any] = {"output_stride": self.STRIDE, "out_indices": (4,)} if is_resnet else {}
         super().__init__(name, bands, pretrained, **options)
         self.is_resnet = is_resnet

@@ -3,16 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from timm.layers import BatchNormAct2d, ConvNormAct
-from timm.models import FeatureListNet
-from timm.models.resnet import BasicBlock, Bottleneck
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from scd.models.backbone import Backbone, timm
 from scd.models.winograd import WinogradConv2d
-
-# Modules that call their children in order, as far as convolutions and their norms go.
-_IN_ORDER = (nn.Sequential, BasicBlock, Bottleneck, FeatureListNet, ConvNormAct)
 
 
 def fold_batch_norms(model: nn.Module) -> None:
@@ -22,13 +17,20 @@ def fold_batch_norms(model: nn.Module) -> None:
         convolution.weight, convolution.bias = fuse_conv_bn_weights(
             convolution.weight, convolution.bias, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         )
-        setattr(parent, name, norm.act if isinstance(norm, BatchNormAct2d) else nn.Identity())
+        setattr(parent, name, getattr(norm, "act", nn.Identity()))
 
 
 def _foldable(model: nn.Module) -> Iterator[tuple[nn.Module, str, nn.Conv2d, nn.BatchNorm2d]]:
+    # Modules that call their children in order, as far as convolutions and their norms go.
+    in_order: list[type] = [nn.Sequential]
+    norms: list[type] = [nn.BatchNorm2d]
+    if any(isinstance(module, Backbone) for module in model.modules()):
+        models, layers = timm().models, timm().layers
+        in_order += models.resnet.BasicBlock, models.resnet.Bottleneck, models.FeatureListNet, layers.ConvNormAct
+        norms.append(layers.BatchNormAct2d)
     for parent in model.modules():
-        if isinstance(parent, _IN_ORDER):
+        if isinstance(parent, tuple(in_order)):
             for (_, first), (name, second) in pairwise(parent.named_children()):
                 # Exact types: a subclass may standardise its weights, or do more than normalise.
-                if type(first) in (nn.Conv2d, WinogradConv2d) and type(second) in (nn.BatchNorm2d, BatchNormAct2d):
+                if type(first) in (nn.Conv2d, WinogradConv2d) and type(second) in norms:
                     yield parent, name, first, second  # type: ignore[misc]

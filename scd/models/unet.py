@@ -28,8 +28,8 @@ class UNetSpec(BaseModel):
     schedule: dict[str, JsonValue] = {}
     centre: list[float] | None = None
     reach: list[float] | None = None
-    # The fingerprints of the pairs that it was pretrained on, if known.
-    pairs: list[str] = Field(default=[], exclude=True)
+    # Of the images that it was pretrained on, if known.
+    fingerprints: list[str] = Field(default=[], exclude=True)
 
     @classmethod
     def plain(cls, bands: int, widths: Sequence[int] = (16, 32, 64, 96), layers: int = 1) -> "UNetSpec":
@@ -64,7 +64,7 @@ class UNetSpec(BaseModel):
             schedule={key: value for key, value in schedule.items() if key in _SCHEDULE_KEYS},
             centre=notes.get("centre"),
             reach=notes.get("reach"),
-            pairs=notes.get("pairs", []),
+            fingerprints=notes.get("fingerprints", []),
         )
 
     def build(self) -> tuple[Any, Any]:

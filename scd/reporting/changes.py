@@ -54,6 +54,8 @@ def say_where(folder: Path, summary: dict[str, Any]) -> None:
     share = percent(changed / summary["mapped"] if summary["mapped"] else None)
     extent = f"{amount(changed)} of {amount(summary['mapped'])} {unit} ({share}%)"
     say(f"\nChanged: {extent}, in {summary['polygons']:,} polygons", "bold")
+    if not summary["mapped"]:
+        say("Every pixel is no-data or masked. Check nodata, mask and aoi.", "yellow")
     if changes := commonest_changes(["", *summary["classes"]], summary["from_to"])[:8]:
         print_table(["from", "to", unit], ([before, after, amount(part * changed)] for before, after, part in changes))
     say(f"Maps, polygons and tables: {folder}\nPage: {folder / _PAGE}")

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from scd.checkpoint import Description
 from scd.data.ground import pixel_size
 from scd.data.images import rescaled
 from scd.errors import UserError
-from scd.scenes.scene import Patch, Scene, probes
+from scd.scenes.inputs import PairFiles
+from scd.scenes.scene import Patch, Scene
 
 _SIZE_FACTOR = 2.5
 _BRIGHTER, _DARKER, _SPREADS_OFF = 4, 8, 5
+_SOLID = np.ones((32, 32), np.uint8)
 _OVERRIDE = "To go on all the same, pass strict=false."
 
 
@@ -28,9 +31,20 @@ def check_pixel_size(scene: Scene, trained: float | None, is_chosen: bool) -> No
             )
 
 
-def sample_values(scene: Scene) -> list[np.ndarray]:
-    """Each date's (pixels, bands) from all over a scene, without no-data and black borders."""
-    patches = [scene.read(window) for window in probes(scene.grid)]
+def check_for_fill(patches: list[Patch], files: PairFiles) -> None:
+    """A black border at one date only would be mapped as change."""
+    for patch in patches:
+        black = [~image.any(2) & (patch.nodata == 0) for image in patch[:2]]
+        for date, paths in enumerate(files.dates):
+            if cv2.erode((black[date] & ~black[1 - date]).view(np.uint8), _SOLID, borderValue=0).any():
+                raise UserError(
+                    f"{paths[0]}: a part of it is 0 in every band, where the other date has imagery. "
+                    f"If that means no data, pass nodata=0. {_OVERRIDE}"
+                )
+
+
+def sample_values(patches: list[Patch]) -> list[np.ndarray]:
+    """Each date's (pixels, bands), without no-data and black borders."""
     samples = [np.concatenate([patch[date][patch.nodata == 0][::3] for patch in patches]) for date in (0, 1)]
     return [values[values.any(1)].astype(np.float32) for values in samples]
 

@@ -7,15 +7,16 @@ import numpy as np
 import shapely
 from rasterio._err import CPLE_BaseError
 from rasterio.crs import CRS
-from rasterio.warp import transform
+from rasterio.warp import transform, transform_bounds
 from shapely import Geometry
-from shapely.affinity import affine_transform
+from shapely.affinity import affine_transform, translate
 
 from scd.data.rasters import Grid, Window
 
 LONGITUDE_LATITUDE = CRS.from_epsg(4326)
 _SLACK = 1e-3  # Of a pixel.
 _STEPS = 32
+_WORLD_WIDE = 5e6  # Metres.
 
 
 def offset_in(whole: Grid, part: Grid) -> Window | None:
@@ -32,12 +33,12 @@ def offset_in(whole: Grid, part: Grid) -> Window | None:
 
 def outline_in(grid: Grid, other: Grid) -> Geometry:
     """The footprint of `other`, in the pixels of `grid`."""
-    return to_pixels(to_ground(shapely.box(0, 0, other.width, other.height), other), other.crs, grid)
+    return to_pixels(to_ground(_frame(other), other), other.crs, grid)
 
 
 def whole_pixels(shape: Geometry, grid: Grid) -> Window | None:
     """The least window of `grid` around a shape that is given in its pixels."""
-    inside = shape & shapely.box(0, 0, grid.width, grid.height)
+    inside = shape & _frame(grid)
     if inside.is_empty:
         return None
     left, top = (math.floor(edge + _SLACK) for edge in inside.bounds[:2])
@@ -50,18 +51,45 @@ def to_ground(shapes: Any, grid: Grid) -> Any:
 
 
 def to_pixels(shape: Geometry, crs: Any, grid: Grid) -> Geometry:
-    """Empty if the grid's projection does not reach the shape."""
-    if crs != grid.crs:
-        # Straight edges bend in another projection.
-        left, bottom, right, top = shape.bounds
-        try:
-            shape = reprojected(shape.segmentize(max(right - left, top - bottom) / _STEPS), crs, grid.crs)
-        except CPLE_BaseError:
-            return shapely.Polygon()
+    """What of a shape lies on or near a grid. Empty if the grid's projection does not reach it."""
+    try:
+        if crs and (crs.is_geographic or (crs != grid.crs and _extent(shape) > _WORLD_WIDE)):
+            shape = _near(shape, crs, grid)
+        if crs != grid.crs and not shape.is_empty:
+            centre = grid.transform @ (grid.width / 2, grid.height / 2)
+            # Straight edges bend in another projection.
+            shape = reprojected(shape.segmentize(_extent(shape) / _STEPS), crs, grid.crs, centre[0])
+    except CPLE_BaseError:
+        return shapely.Polygon()
     return shapely.make_valid(affine_transform(shape, (~grid.transform).to_shapely()))
 
 
-def reprojected(shapes: Any, source: Any, target: Any) -> Any:
-    if source == target:
-        return shapes
-    return shapely.transform(shapes, lambda points: np.transpose(transform(source, target, *points.T)).reshape(-1, 2))
+def reprojected(shapes: Any, source: Any, target: Any, longitude: float | None = None) -> Any:
+    """In degrees, shapes stay whole across the date line, on the side of `longitude` or else of their first point."""
+
+    def move(points: np.ndarray) -> np.ndarray:
+        x, y = np.array(transform(source, target, *points.T))
+        if target.is_geographic and len(x):
+            x -= 360 * np.round((x - (x[0] if longitude is None else longitude)) / 360)
+        return np.column_stack([x, y])
+
+    return shapes if source == target else shapely.transform(shapes, move)
+
+
+def _near(shape: Geometry, crs: Any, grid: Grid) -> Geometry:
+    """Cut down in its own projection, since a local one folds far places onto near ones."""
+    left, bottom, right, top = transform_bounds(grid.crs, crs, *to_ground(_frame(grid), grid).bounds)
+    if not crs.is_geographic:
+        return shape & shapely.box(left, bottom, right, top).buffer((top - bottom) / _STEPS)
+    around = shapely.box(left, bottom, right + 360 * (right < left), top).buffer((top - bottom) / _STEPS)
+    parts = shapely.get_parts([translate(shape, turn) & around for turn in (-360, 0, 360)])
+    return shapely.union_all(parts[shapely.area(parts) > 0])
+
+
+def _frame(grid: Grid) -> Geometry:
+    return shapely.box(0, 0, grid.width, grid.height)
+
+
+def _extent(shape: Geometry) -> float:
+    left, bottom, right, top = shape.bounds
+    return max(right - left, top - bottom)

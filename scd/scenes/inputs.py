@@ -15,7 +15,7 @@ from scd.data.rasters import EXTENSIONS
 from scd.errors import DataFaults, UserError, first_line, some
 from scd.scenes.grids import LONGITUDE_LATITUDE
 
-_VECTOR_EXTENSIONS = {".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".kml", ".gml"}
+_VECTOR_EXTENSIONS = {".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".kml", ".kmz", ".gml"}
 _SCENE_EXTENSIONS = EXTENSIONS | {".vrt", ".img", ".nc"}
 
 

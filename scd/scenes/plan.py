@@ -12,9 +12,10 @@ from scd.config import PredictConfig, as_list
 from scd.data.pairs import spread
 from scd.data.rasters import Grid
 from scd.errors import DataFaults, UserError
-from scd.scenes.checks import ValueMatch, check_pixel_size, check_values, sample_values
+from scd.scenes.checks import ValueMatch, check_for_fill, check_pixel_size, check_values, sample_values
+from scd.scenes.grids import LONGITUDE_LATITUDE
 from scd.scenes.inputs import PairFiles, area_of_interest, find_inputs, masked_areas
-from scd.scenes.scene import OutsideArea, SceneOptions, open_scene
+from scd.scenes.scene import OutsideArea, SceneOptions, open_scene, probes
 from scd.terminal import say, track
 
 _SAMPLED_PAIRS = 24
@@ -32,8 +33,11 @@ class Plan:
 
     @property
     def crs(self) -> Any:
-        grid = self.pairs[0][1]
-        return grid.crs if grid.is_on_ground else None
+        """Of the polygons: the pairs' own, if they share one."""
+        first = self.pairs[0][1]
+        if not first.is_on_ground:
+            return None
+        return first.crs if all(grid.crs == first.crs for _, grid in self.pairs) else LONGITUDE_LATITUDE
 
     def block_cache(self, tile: int) -> AbstractContextManager[Any]:
         """Room for the blocks under a row of tiles, or a file in strips would be decoded again for each tile."""
@@ -63,7 +67,10 @@ def make_plan(config: PredictConfig, description: Description) -> Plan:
                 if config.strict:
                     check_pixel_size(scene, description.pixel_size, is_chosen=bool(config.pixel_size))
                 if files.name in sampled:
-                    samples.append(sample_values(scene))
+                    patches = [scene.read(window) for window in probes(scene.grid)]
+                    samples.append(sample_values(patches))
+                    if config.strict and options.nodata is None:
+                        check_for_fill(patches, files)
                 pairs.append((files, scene.grid))
                 row_bytes = max(row_bytes, scene.row_bytes)
         except OutsideArea as error:
@@ -74,9 +81,11 @@ def make_plan(config: PredictConfig, description: Description) -> Plan:
         raise DataFaults(faults or outside)
     if len(pairs) < len(inputs):
         say(f"Left out {len(inputs) - len(pairs)} pairs that lie outside the area of interest.")
-    if len({grid.is_on_ground for _, grid in pairs}) > 1:
-        loose = next(files for files, grid in pairs if not grid.is_on_ground)
-        raise UserError(f"{loose.dates[0][0]} has no projection, but other pairs have. Predict the two kinds apart.")
+    loose = [files.dates[0][0] for files, grid in pairs if not grid.is_on_ground]
+    if 0 < len(loose) < len(pairs):
+        raise UserError(f"{loose[0]} has no projection, but other pairs have. Predict the two kinds apart.")
+    if loose and config.geojson:
+        raise UserError(f"geojson=true: {loose[0]} has no projection, and GeoJSON is in degrees.")
     values = [np.concatenate(date) for date in zip(*samples, strict=True)] or [np.empty(0)] * 2
     if config.strict and not config.match_values:
         check_values(values, description, [f"{key}: {as_list(getattr(config, key))[0]}" for key in ("before", "after")])

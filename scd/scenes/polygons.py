@@ -35,7 +35,9 @@ class PolygonWriter:
         before, after = np.divmod(regions.kinds.astype(np.int32), 256)
         self._waiting.append(
             {
-                "geometry": reprojected(shapes, grid.crs, self.crs) if self.crs else shapes,
+                POLYGONS: reprojected(shapes, grid.crs, self.crs) if self.crs else shapes,
+                # Not left to GDAL, which converts to degrees only what it writes before the first append.
+                **({GEOJSON: reprojected(shapes, grid.crs, LONGITUDE_LATITUDE)} if self.with_geojson else {}),
                 **({"pair": np.full(len(shapes), pair, object)} if pair else {}),
                 "from": self.names[before],
                 "to": self.names[after],
@@ -54,13 +56,11 @@ class PolygonWriter:
         if not self._waiting:
             return
         columns = {name: np.concatenate([batch[name] for batch in self._waiting]) for name in self._waiting[0]}
-        shapes = columns.pop("geometry")
+        shapes, in_degrees = columns.pop(POLYGONS), columns.pop(GEOJSON, None)
         # The version of GeoPackage that older programs open without a warning.
         self._append(POLYGONS, shapes, self.crs, columns, dataset_options={"VERSION": "1.2"})
-        if self.with_geojson:
-            # Not left to GDAL, which converts to degrees only what it writes before the first append.
-            crs = self.crs and LONGITUDE_LATITUDE
-            self._append(GEOJSON, shapely.orient_polygons(reprojected(shapes, self.crs, crs)), crs, columns)
+        if in_degrees is not None:
+            self._append(GEOJSON, shapely.orient_polygons(in_degrees), LONGITUDE_LATITUDE, columns)
         self._waiting, self._written = [], self.count
 
     def _append(self, name: str, shapes: np.ndarray, crs: Any, columns: dict[str, np.ndarray], **options: Any) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import rasterio
+from rasterio.crs import CRS
 from rasterio.enums import MaskFlags, Resampling
 from rasterio.warp import reproject
 
@@ -34,6 +36,14 @@ def open_source(path: Path) -> Iterator["Source"]:
 class Source:
     def __init__(self, path: Path, file: Any) -> None:
         self.path, self.file, self.grid = path, file, grid_of(file)
+        # GDAL reads a picture's world file, but not the projection that a GIS saves beside it.
+        if not file.crs and (projection := path.with_suffix(".prj")).is_file():
+            try:
+                self.grid = replace(self.grid, crs=CRS.from_wkt(projection.read_text("utf-8-sig")))
+            except ValueError as error:
+                raise UserError(f"{projection}: not a projection in WKT ({error}).") from error
+        if self.grid.is_on_ground and self.grid.crs.is_geographic and max(map(abs, file.bounds[1::2])) > 91:
+            raise UserError(f"{path}: it claims to be in degrees, but its coordinates are not. Correct its projection.")
         self.has_mask = file.mask_flag_enums[0] == [MaskFlags.per_dataset]
 
     def raster(self, window: Window) -> Raster:
@@ -54,12 +64,16 @@ class Source:
         return Image(warped, np.isnan(warped[..., 0]) * np.uint8(255))
 
     def flags(self, grid: Grid) -> np.ndarray:
-        """(H, W) bool: where any of the file's pixels is not 0 in its first band."""
+        """(H, W) bool: where any of the file's pixels has data other than 0 in its first band."""
         if window := offset_in(self.grid, grid):
-            return self.raster(window).pixels[..., 0] != 0
+            return self._flags(window)
         window = self._covering(grid) or Window(0, 0, 1, 1)
-        flags = (self.raster(window).pixels[..., :1] != 0).view(np.uint8)
+        flags = self._flags(window)[..., None].view(np.uint8)
         return self._warp(flags, window, grid, Resampling.max, 0)[..., 0] != 0
+
+    def _flags(self, window: Window) -> np.ndarray:
+        values = self.raster(window).pixels[..., 0]
+        return (np.nan_to_num(values) != 0) & (values != self.file.nodata)
 
     def _decoded(self, window: Window, decoder: ImageDecoder) -> Image:
         image = decoder(self.raster(window))

@@ -64,7 +64,7 @@ class _Pretraining:
         self.config, self.folder, self.tracker = config, folder, tracker
         self.images = Unlabelled.open(config.data)
         facts = list(self.images.facts.values())
-        self.checksum = zlib.crc32("".join(sorted(one.fingerprint for one in facts)).encode())
+        self.checksum = zlib.crc32("".join(self.images.fingerprints).encode())
         self.resumed = self._read_last() if group.on_main((folder / LAST).exists) else None
         self.normalisation = Normalisation.to_unit_range(facts)
         self.is_8_bit = facts[0].is_8_bit
@@ -126,7 +126,7 @@ class _Pretraining:
             "images": len(self.images.facts),
             "epochs": len(history),
             "loss": history[-1]["train/loss"],
-            "pairs": self.images.fingerprints,
+            "fingerprints": self.images.fingerprints,
         }
         write_json(self.folder / UNET_NOTES, notes)
         return json.loads(json.dumps(notes))

@@ -93,7 +93,7 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
     )
     spec = resumed.description.model if resumed else with_unet_read(config.model)
     if isinstance(unet := spec.get("unet"), UNetSpec) and spec["pretrained"]:
-        say_if_pretrained_on(dataset, splits, unet.pairs)
+        say_if_pretrained_on(dataset, splits, unet.fingerprints)
     description = resumed.description if resumed else _describe(config, spec, dataset, splits["train"])
     description = replace(description, provenance=provenance)
     if teacher:

@@ -7,6 +7,7 @@ from scd.data.dataset import Dataset
 from scd.data.leaks import copies_of, seen_before
 from scd.data.pairs import Pair
 from scd.data.splits import Splits
+from scd.data.unlabelled import Unlabelled
 from scd.errors import UserError, some
 from scd.terminal import say
 
@@ -42,9 +43,9 @@ def training_splits(
 
 def say_if_pretrained_on(dataset: Dataset, splits: Splits, fingerprints: Iterable[str]) -> None:
     known = set(fingerprints)
-    for split, pairs in splits.items():
-        if split != "train" and (seen := sum(dataset.facts[pair].fingerprint in known for pair in pairs)):
-            say(f"The U-Net saw the images of {seen} {split} pairs. Give `scd pretrain` the same splits.", "yellow")
+    for split in [split for split in splits if split != "train" and known]:
+        if seen := known.intersection(Unlabelled.of_pairs(splits[split], dataset).fingerprints):
+            say(f"The U-Net was pretrained on {len(seen)} images of {split}, which flatters its scores.", "yellow")
 
 
 def _labelled(pairs: list[Pair], budget: int, seed: int) -> list[Pair]:
