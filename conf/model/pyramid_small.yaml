@@ -10,6 +10,6 @@ model:
   encoder: convnext_atto.d2_in1k
   pretrained: true
   encoder_stride: 16
-  width: 32
+  width: 48
   self_attention: true
   cross_attention: true

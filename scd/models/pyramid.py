@@ -35,7 +35,7 @@ class PyramidNet(nn.Module):
         encoder: str = "convnext_atto.d2_in1k",
         pretrained: bool | Path = False,
         encoder_stride: Literal[16, 32] = 16,
-        width: Annotated[int, Field(ge=8, le=512)] = 32,
+        width: Annotated[int, Field(ge=8, le=512)] = 48,
         self_attention: bool = True,
         cross_attention: bool = True,
     ) -> None:
