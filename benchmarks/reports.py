@@ -16,7 +16,7 @@ from benchmarks.measure import Bench, run_module
 from scd.data import loader
 from scd.inference import predictor
 from scd.metrics.breakdown import PairCounts
-from scd.training import loop, run
+from scd.training import run
 from scd.training.trainer import Trainer
 
 _TEST_PAIRS = 1694  # SECOND's.
@@ -47,8 +47,8 @@ def full_run(bench: Bench) -> None:
     with (
         network.on(Trainer, "compute_gradients"),
         network.on(Trainer, "apply_gradients"),
-        network.on(loop, "Predictor"),
-        network.on(predictor.Predictor, "__call__"),
+        network.on(predictor.Predictor, "__init__"),
+        network.on(predictor.Predictor, "probabilities"),
         loading.on(loader._Samples, "__getitem__"),
         setup.on(run, "set_up"),
     ):

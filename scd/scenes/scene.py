@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -154,26 +155,31 @@ def _common_grid(grid: Grid, sources: list[Source], aoi: Area | None) -> Grid:
 
 def _choose_bands(sources: list[Source], options: SceneOptions) -> list[tuple[Source, ImageDecoder]]:
     """What to read for a date, in order. Several files' bands are numbered as if they were stacked."""
-    stack = []
-    for source in sources:
-        has_alpha = source.file.colorinterp[-1] == ColorInterp.alpha
-        is_data = has_alpha and alpha_holds_data(map(source.raster, probes(source.grid)))
-        decoder = ImageDecoder(None, options.nodata, is_data)
-        has_palette = source.file.colorinterp[0] == ColorInterp.palette
-        count = 3 if has_palette else source.file.count - (has_alpha and not is_data)
-        stack += [(source, decoder, band) for band in range(1, count + 1)]
-    is_ready = len(sources) > 1 and len(stack) == options.band_count
-    chosen = options.bands or (None if is_ready else options.trained_bands) or range(1, len(stack) + 1)
-    if len(chosen) != options.band_count or max(chosen) > len(stack):
-        wanted = (
-            f"{options.band_count}" if chosen == range(1, len(stack) + 1) else f"{options.band_count}, not {chosen}"
-        )
-        raise UserError(
-            f"{sources[0].path}: this date has {len(stack)} bands, and the checkpoint takes {wanted}. "
-            f"Choose them in the training data's order, as in bands={as_text(list(range(1, options.band_count + 1)))}"
-        )
-    return [
-        (source, replace(decoder, bands=None if bands == list(range(1, len(stack) + 1)) else bands))
-        for (source, decoder), same_file in groupby((stack[band - 1] for band in chosen), lambda entry: entry[:2])
-        for bands in [[entry[2] for entry in same_file]]
+    stack = [
+        (part, band)
+        for part, count in map(partial(_open_bands, options.nodata), sources)
+        for band in range(1, count + 1)
     ]
+    every, wanted = list(range(1, len(stack) + 1)), options.band_count
+    is_ready = len(sources) > 1 and len(stack) == wanted
+    chosen = options.bands or (None if is_ready else options.trained_bands) or every
+    if len(chosen) != wanted or max(chosen) > len(stack):
+        raise UserError(
+            f"{sources[0].path}: this date has {len(stack)} bands, and the checkpoint takes {wanted}"
+            + ("" if chosen is every else f", here chosen as {as_text(chosen)}")
+            + f". Choose them in the training data's order, as in bands={as_text(list(range(1, wanted + 1)))}"
+        )
+    parts = []
+    for (source, decoder), entries in groupby((stack[number - 1] for number in chosen), itemgetter(0)):
+        bands = [band for _, band in entries]
+        parts.append((source, decoder if bands == every else replace(decoder, bands=bands)))
+    return parts
+
+
+def _open_bands(nodata: float | None, source: Source) -> tuple[tuple[Source, ImageDecoder], int]:
+    """A file with its decoder, and how many bands that gives."""
+    roles = source.file.colorinterp
+    has_alpha = roles[-1] == ColorInterp.alpha
+    is_data = has_alpha and alpha_holds_data(map(source.raster, probes(source.grid)))
+    count = 3 if roles[0] == ColorInterp.palette else len(roles) - (has_alpha and not is_data)
+    return (source, ImageDecoder(None, nodata, is_data)), count

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import torch
-from pydantic_core import to_jsonable_python
 from torch import nn
 
 from scd.checkpoint import Checkpoint, Description, load_checkpoint
@@ -15,12 +13,8 @@ from scd.config import TrainConfig
 from scd.data.augment import Augmenter
 from scd.data.conditions import Conditions, read_conditions
 from scd.data.dataset import Dataset
-from scd.data.facts import PairFacts
-from scd.data.ground import pixel_size
 from scd.data.loader import TrainingBatches
-from scd.data.normalisation import Normalisation
-from scd.data.pairs import Pair, spread
-from scd.data.rasters import read_grid
+from scd.data.pairs import Pair
 from scd.data.sampling import sampling_weights
 from scd.data.splits import Splits
 from scd.data.synthetic import with_synthetic_pairs
@@ -34,6 +28,7 @@ from scd.models import UNetSpec, build_model, is_binary, with_unet_read
 from scd.reporting.tracker import flat_scores
 from scd.runs import LAST
 from scd.runtime import Runtime
+from scd.training.description import describe_network
 from scd.training.finetune import load_starting_weights
 from scd.training.objectives import ChangeObjective
 from scd.training.provenance import describe_origin, inheritance
@@ -94,7 +89,7 @@ def set_up(config: TrainConfig, folder: Path, runtime: Runtime, group: Group) ->
     spec = resumed.description.model if resumed else with_unet_read(config.model)
     if isinstance(unet := spec.get("unet"), UNetSpec) and spec["pretrained"]:
         say_if_pretrained_on(dataset, splits, unet.fingerprints)
-    description = resumed.description if resumed else _describe(config, spec, dataset, splits["train"])
+    description = resumed.description if resumed else describe_network(config, spec, dataset, splits["train"])
     description = replace(description, provenance=provenance)
     if teacher:
         _check_teacher(teacher.description, description, config.augment.swap_dates)
@@ -129,36 +124,6 @@ def _progress(last: Checkpoint | None) -> Progress | None:
     if last and last.training and last.description.provenance:
         return Progress(last.description.provenance.history, last.training, last.model.state_dict())
     return None
-
-
-def _describe(config: TrainConfig, spec: dict[str, Any], dataset: Dataset, training: list[Pair]) -> Description:
-    facts = [dataset.facts[pair] for pair in training]
-    if config.augment.swap_dates and len(set(facts[0].formats)) > 1:
-        raise UserError(
-            f"The dates have {' and '.join(facts[0].formats)}, so they cannot be swapped. Set augment.swap_dates=false."
-        )
-    sizes = [size for pair in spread(training, 5) if (size := pixel_size(read_grid(pair.paths[0])))]
-    return Description(
-        {key: to_jsonable_python(value) for key, value in spec.items() if key != "pretrained"},
-        dataset.legend,
-        _normalisation(spec, facts, config.augment.swap_dates),
-        facts[0].formats,
-        dataset.config.reading,
-        pixel_size=median(sizes) if sizes else None,
-    )
-
-
-def _normalisation(spec: dict[str, Any], facts: list[PairFacts], pooled: bool) -> Normalisation:
-    """A frozen U-Net must see values as it did when it was trained."""
-    if "unet" not in spec:
-        return Normalisation.measure(facts, pooled)
-    own, unet = Normalisation.to_unit_range(facts), spec["unet"]
-    if not (unet and unet.centre and len(unet.centre) == own.bands):
-        return own
-    if not 1 / 4 < max(own.std[0]) / max(unet.reach) < 4:
-        ranges = f"{unet.centre[0]:.4g} ± {unet.reach[0]:.4g}, but these are {own.mean[0][0]:.4g} ± {own.std[0][0]:.4g}"
-        raise UserError(f"model.unet: its images' values were {ranges}. Pretrain on images like these.")
-    return Normalisation.of_both(unet.centre, unet.reach)
 
 
 def _starting_model(spec: dict[str, Any], description: Description, source: Checkpoint | None, seed: int) -> nn.Module:
