@@ -133,7 +133,7 @@ def test_pooled_normalisation_is_that_of_all_pixels(trained):
 @pytest.mark.parametrize("model", ["bisrnet", "pyramid_small"])
 def test_every_switch_works_for_every_model(model, trained, tmp_path):
     data, unswapped = trained
-    arguments = f"data.root={data}", f"model={model}", *TINY, *EVERYTHING
+    arguments = f"data.root={data}", f"model={model}", *TINY, *EVERYTHING, "data.split_seed=5"
     assert "never seen swapped dates" in failure("train", *arguments, f"teacher={unswapped / 'best.pt'}")
     scd.train(*arguments, f"out={tmp_path / 'teacher'}")
     metrics = scd.train(*arguments, f"teacher={tmp_path / 'teacher/best.pt'}", f"out={tmp_path / 'run'}")

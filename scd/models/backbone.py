@@ -47,6 +47,9 @@ class Backbone(nn.Module):
             self.body = (
                 _create_pretrained(name, pretrained, options) if pretrained else timm().create_model(name, **options)
             )
+        # EfficientNets and MobileNets keep, and run, the stages after their last map.
+        if deepest and (stages := self.body.feature_info.get_dicts()[-1].get("stage")) and hasattr(self.body, "blocks"):
+            del self.body.blocks[stages:]
         self.strides: list[int] = self.body.feature_info.reduction()
         self.widths: list[int] = self.body.feature_info.channels()
 
