@@ -1,7 +1,8 @@
 """The pyramid family: a shared encoder at its natural strides, and two decoders that run from 1/32 to 1/4 size.
 
 One decodes each date, after Lin et al.'s feature pyramid (CVPR 2017). The other decodes change, and reads both dates
-at every scale. Its last step to full size is learned, as in Shi et al.'s sub-pixel convolution (CVPR 2016).
+at every scale. The dates in turn see each other and the change, an idea of Ding et al.'s SCanNet (arXiv 2212.05245).
+The change's last step to full size is learned, as in Shi et al.'s sub-pixel convolution (CVPR 2016).
 """
 
 from itertools import pairwise
@@ -46,6 +47,7 @@ class PyramidNet(nn.Module):
         self.comparisons = nn.ModuleList(_Comparison(channels) for channels in widths)
         self.change_top = ConvBlock(widths[-1], widths[-1])
         self.change_steps = nn.ModuleList(_Step(coarse, fine) for fine, coarse in pairwise(widths))
+        self.exchanges = nn.ModuleList(_Exchange(channels) for channels in widths[1:])
         self.change_head = nn.Conv2d(width, 1, 1)
         # A correction of its own for each pixel of a cell, from 0, which sharpens the upsampled boundary.
         self.edges = nn.Conv2d(width, _FINEST**2, 1, bias=False)
@@ -65,7 +67,7 @@ class PyramidNet(nn.Module):
             dates = torch.cat(self.cross_attention(*by_date(dates)))
         change = self.change_top(self.comparisons[-1](dates))
         for level in reversed(range(len(skips))):
-            dates = self.date_steps[level](dates, skips[level])
+            dates = self.date_steps[level](self.exchanges[level](dates, change), skips[level])
             change = self.change_steps[level](change, self.comparisons[level](dates))
         height, width = image1.shape[2:]
         edges = F.pixel_shuffle(self.edges(change), _FINEST)
@@ -100,6 +102,18 @@ class _Comparison(nn.Module):
     def forward(self, dates: Tensor) -> Tensor:
         first, second = by_date(dates)
         return self.mix(torch.cat([first, second, (first - second).abs()], 1))
+
+
+class _Exchange(nn.Module):
+    """Tells each date of the other and of the change, since what a place became narrows down what it was."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.mix = ConvBlock(2 * channels, channels, 1)
+
+    def forward(self, dates: Tensor, change: Tensor) -> Tensor:
+        first, second = by_date(dates)
+        return dates + self.mix(torch.cat([torch.cat([other, change], 1) for other in (second, first)]))
 
 
 def _full_size(logits: Tensor) -> Tensor:
