@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from scd.errors import UserError
+from scd.models.convnext import use_quick_gelu
 from scd.models.depthwise import use_quick_depthwise
 from scd.models.matmul import fastest_fp32_matmul
 from scd.models.winograd import use_winograd
@@ -52,6 +53,7 @@ class Runtime:
         use_winograd(model, self.dtype if self.uses_winograd else None)
         use_quick_depthwise(model, (self.device.type, self.precision) == ("cpu", "bf16"))  # In fp32 it does not gain.
         if self.device.type == "cpu":
+            use_quick_gelu(model)
             _keep_freed_memory()
         return model
 

@@ -53,6 +53,26 @@ def test_folding_batch_norm_changes_nothing(encoder):
     assert len(frozen.state_dict()) < len(model.state_dict())
 
 
+@pytest.mark.parametrize("encoder", ["convnext_atto", "test_convnext", "convnextv2_atto"])
+def test_the_fast_path_of_a_convnext_changes_nothing(encoder):
+    model, images = PyramidNet(encoder=encoder), torch.randn(2, 2, 3, 64, 64)
+    with torch.no_grad():
+        for key, parameter in model.named_parameters():
+            if key.endswith(("gamma", "fc2.bias")):
+                parameter.normal_()
+        frozen = frozen_copy(model.eval(), Runtime.choose("cpu", "fp32"))
+        torch.testing.assert_close(frozen(*images), model(*images), atol=1e-4, rtol=1e-3)
+    assert not any(key.endswith("gamma") for key in frozen.encoder.state_dict())
+
+
+def test_a_pyramid_reads_the_other_date_to_name_a_class():
+    model, (first, second, third) = (
+        PyramidNet(encoder="test_resnet", cross_attention=False),
+        torch.randn(3, 1, 3, 64, 64),
+    )
+    assert not torch.allclose(model.eval()(first, second).semantic1, model(first, third).semantic1)
+
+
 def test_pyramid_base_stays_within_its_budget():
     spec = check_config("profile", compose_config("profile", ["model=pyramid_base", "model.pretrained=false"])).model
     with torch.device("meta"), FlopCounterMode(display=False) as counter:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from scd.checkpoint import Checkpoint, Description
 from scd.errors import UserError, some
 from scd.models import ChangeLogits
+from scd.models.convnext import fold_layer_scales
 from scd.models.folding import fold_batch_norms
 from scd.models.winograd import WinogradConv2d
 from scd.runtime import Runtime
@@ -33,6 +34,7 @@ def frozen_copy(model: nn.Module, runtime: Runtime) -> nn.Module:
     """On the runtime's path, with whatever can be computed once for fixed weights."""
     frozen = copy.deepcopy(model).eval().requires_grad_(False)
     fold_batch_norms(frozen)
+    fold_layer_scales(frozen)
     for module in runtime.prepare(frozen).modules():
         if isinstance(module, WinogradConv2d):
             module.freeze()
