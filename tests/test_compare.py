@@ -131,3 +131,14 @@ def test_scores_can_be_set_against_costs(study, tmp_path, monkeypatch):
 def test_tables_keep_their_cells():
     assert markdown_table(["a_b", "c"], [["x|y", "*"]]) == "| a_b | c |\n| --- | ---: |\n| x\\|y | \\* |\n"
     assert r"{[}1] & \textbackslash{}input\{x\} 5\% \\" in latex_table(["a", "b"], [["[1]", r"\input{x} 5%"]])
+
+
+def test_models_are_named_without_their_recipes(trained, tmp_path):
+    write_runs(tmp_path, trained[1], {"a": 1.5, "b": 2, "c": 2}, seeds=1)
+    for number, (model, rate, width) in enumerate([("old", 0.1, 8), ("new", 0.002, 8), ("new", 0.002, 16)]):
+        path, settings = tmp_path / f"{number}_0/metrics.json", {"model.name": model, "lr": rate, "width": width}
+        path.write_text(json.dumps(read_json(path) | {"settings": settings}))
+    comparison = scd.compare(f"runs={tmp_path}", "baseline=lr=0.1", "tracker.mode=disabled", f"out={tmp_path / 'out'}")
+    assert list(verdicts(comparison)) == ["model.name=old width=8", "model.name=new width=8", "model.name=new width=16"]
+    assert any(note.startswith("The models also differ in lr.") for note in comparison["notes"])
+    assert ["0.002" in (tmp_path / f"out/comparison.{kind}").read_text() for kind in ("csv", "md")] == [True, False]

@@ -12,27 +12,33 @@ from scd.metrics.intervals import Replicates, difference_interval, resampled_sco
 from scd.metrics.scores import plain, summary_scores
 from scd.runs import as_text
 
+_MODEL = "model.name"
+
 
 @dataclass(frozen=True)
 class Variant:
-    """`settings` holds, as text, only those that differ among the compared runs."""
+    """`settings` holds, as text, only those that differ among the compared runs. `shown` are enough to name it."""
 
     settings: dict[str, str]
+    shown: dict[str, str]
     runs: list[Run]
 
     @property
     def label(self) -> str:
-        return " ".join(f"{key}={value}" for key, value in self.settings.items()) or "all runs"
+        return _as_arguments(self.shown) or "all runs"
 
 
 def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
     settings = [_settings(run) for run in runs]
     keys = dict.fromkeys(key for own in settings for key in own)
     differing = [key for key in keys if len({own.get(key) for own in settings}) > 1]
+    if of_models := _fixed_by_model(differing, settings):
+        notes.append(f"The models also differ in {', '.join(of_models)}. comparison.csv has the values.")
     variants: dict[str, Variant] = {}
     repeats = []
     for run, own in zip(runs, settings, strict=True):
-        variant = Variant({key: own[key] for key in differing if key in own}, [])
+        distinct = {key: own[key] for key in differing if key in own}
+        variant = Variant(distinct, {key: value for key, value in distinct.items() if key not in of_models}, [])
         variant = variants.setdefault(variant.label, variant)
         # The same seed twice is no second observation, and would pass for a very small spread.
         if any(other.metrics["seed"] == run.metrics["seed"] for other in variant.runs):
@@ -42,6 +48,18 @@ def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
     if repeats:
         notes.append(f"Left out, since they repeat another run's settings and seed: {some(repeats, 10)}.")
     return list(variants.values())
+
+
+def _fixed_by_model(keys: list[str], settings: list[dict[str, str]]) -> list[str]:
+    """Each model brings a recipe of some twenty settings, which would bury the table."""
+    if not all(_MODEL in own for own in settings):
+        return []
+    models = len({own[_MODEL] for own in settings})
+    return [key for key in keys if key != _MODEL and len({(own[_MODEL], own.get(key)) for own in settings}) == models]
+
+
+def _as_arguments(settings: dict[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in settings.items())
 
 
 def _settings(run: Run) -> dict[str, str]:
@@ -60,7 +78,7 @@ def choose_baseline(variants: list[Variant], wanted: str | None) -> Variant:
         variant
         for variant in variants
         if any(wanted.rstrip("/") in (run.name, str(run.folder)) or run.folder.match(wanted) for run in variant.runs)
-        or terms <= set(variant.label.replace(",", " ").split())
+        or terms <= set(_as_arguments(variant.settings).replace(",", " ").split())
     ]
     if len(found) != 1:
         choices = "".join(f"\n  baseline={variant.label.replace(' ', ',')}" for variant in found or variants)
@@ -80,6 +98,7 @@ def summarise(variants: list[Variant], baseline: Variant, score: str) -> list[di
         {
             "label": variant.label,
             "settings": variant.settings,
+            "shown": variant.shown,
             "runs": [run.name for run in variant.runs],
             "seeds": [run.metrics["seed"] for run in variant.runs],
             "values": [None if np.isnan(value) else value for value in ours.observed.tolist()],

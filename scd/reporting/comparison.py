@@ -47,7 +47,7 @@ def report_comparison(folder: Path, comparison: dict[str, Any], config: CompareC
 
 
 def _for_people(variants: list[dict[str, Any]], scores: list[str]) -> list[list[str]]:
-    keys = _setting_keys(variants)
+    keys = _keys(variants, "shown")
     costs = COSTS if "profile" in variants[0] else {}
     rows = [
         [
@@ -65,12 +65,12 @@ def _for_people(variants: list[dict[str, Any]], scores: list[str]) -> list[list[
 
 def _for_the_terminal(one: dict[str, Any], score: str) -> list[str]:
     """Narrow, with the settings one below the other."""
-    settings = "\n".join(f"{key}={value}" for key, value in one["settings"].items()) or one["label"]
+    settings = "\n".join(f"{key}={value}" for key, value in one["shown"].items()) or one["label"]
     return [settings, str(len(one["runs"])), _mean_and_spread(one, score), _difference(one, "\n"), one["verdict"]]
 
 
 def _for_programs(variants: list[dict[str, Any]]) -> list[list[Any]]:
-    keys = _setting_keys(variants)
+    keys = _keys(variants, "settings")
     rows = [
         {
             **{key: one["settings"].get(key) for key in keys},
@@ -86,8 +86,8 @@ def _for_programs(variants: list[dict[str, Any]]) -> list[list[Any]]:
     return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
-def _setting_keys(variants: list[dict[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(key for one in variants for key in one["settings"]))
+def _keys(variants: list[dict[str, Any]], part: str) -> list[str]:
+    return list(dict.fromkeys(key for one in variants for key in one[part]))
 
 
 def _mean_and_spread(variant: dict[str, Any], score: str) -> str:
