@@ -12,13 +12,15 @@ from benchmarks import baseline
 from benchmarks.measure import Bench, apart, median_seconds, report, run_module
 from scd.checkpoint import Checkpoint, Description
 from scd.cli.jobs import check_config, compose_config
+from scd.data.layouts import BINARY
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.legend import SECOND
 from scd.metrics.confusion import Confusion
-from scd.models import build_model
+from scd.models import MODELS, build_model, is_binary, with_unet_read
 from scd.runtime import Runtime, _keep_freed_memory
 
 _PRECISIONS = dict.fromkeys([Runtime.choose("cpu").precision, "fp32"])
+_FOR_LAPTOPS = "pyramid_small", "pyramid_base"
 _BATCH_SIZE, _EPOCHS = 8, 2
 
 
@@ -61,14 +63,16 @@ def inference(bench: Bench) -> None:
 
 
 def models(bench: Bench) -> None:
-    """As `inference`, for each pyramid with SECOND's six classes and random weights."""
+    """As `inference`, for each model with SECOND's six classes and random weights."""
     images, weights = bench.pairs[0][:2], bench.scratch / "weights.pth"
     torch.save(baseline.Network().state_dict(), weights)
     theirs = apart(_time_inference, weights, images, None)
-    for name in ("pyramid_small", "pyramid_base", "pyramid_large"):
+    for name in MODELS:
         spec = check_config("profile", compose_config("profile", [f"model={name}", "model.pretrained=false"])).model
-        Checkpoint(Description(spec, SECOND, SECOND_NORMALISATION), build_model(spec, 6, 3)).save(weights)
-        for precision in _PRECISIONS:
+        spec, legend = with_unet_read(spec), BINARY if is_binary(spec) else SECOND
+        model = build_model(spec, legend.num_classes, 3)
+        Checkpoint(Description(spec, legend, SECOND_NORMALISATION), model).save(weights)
+        for precision in _PRECISIONS if name in _FOR_LAPTOPS else list(_PRECISIONS)[:1]:
             report(f"{name}, {precision}", 1e3 * apart(_time_inference, weights, images, precision), 1e3 * theirs, "ms")
 
 
