@@ -287,3 +287,10 @@ def test_int8_is_scored_as_evaluate_scores_it(trained, tmp_path, monkeypatch):
     metrics = scd.evaluate(f"checkpoint={tmp_path / 'net.onnx'}", data)
     assert metrics["SeK"] == outcome["SeK"]["int8"] == pytest.approx(outcome["SeK"]["PyTorch"], abs=0.02)
     assert (tmp_path / "net.onnx").stat().st_size < best.stat().st_size / 2
+
+
+def test_an_area_with_an_infinite_corner_is_refused(predict, tmp_path):
+    ring = [[3, 45], [float("inf"), 45], [4, 46], [3, 45]]
+    (tmp_path / "area.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    with pytest.raises(scd.UserError, match="not finite"):
+        predict("aoi=area.geojson")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
@@ -92,7 +93,10 @@ def _read_area(key: str, path: Path) -> Area:
         details, _, geometries, _ = pyogrio.raw.read(path, layer=layers[0], columns=[], force_2d=True)
     except (DataSourceError, DataLayerError) as error:
         raise UserError(f"{key}: {path} is not readable as a file of polygons ({first_line(error)})") from error
-    shapes = shapely.make_valid(shapely.from_wkb(geometries, on_invalid="fix"))
+    shapes = shapely.from_wkb(geometries, on_invalid="fix")
+    if not np.isfinite(shapely.get_coordinates(shapes)).all():
+        raise UserError(f"{key}: {path} has coordinates that are not finite, as after a failed change of projection.")
+    shapes = shapely.make_valid(shapes)
     polygons = shapes[shapely.area(shapes) > 0]
     if not len(polygons) and (len(shapes) or key == "aoi"):
         raise UserError(f"{key}: {path} holds no polygons.")
