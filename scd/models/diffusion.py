@@ -40,13 +40,17 @@ class DiffusionModel(nn.Module):
         self.features = DiffusionFeatures(unet, pretrained or None, timesteps, blocks)
 
     def forward(self, image1: Tensor, image2: Tensor) -> ChangeLogits:
-        if not (self.training or torch.compiler.is_exporting() or len(image1) == 1):
+        if _can_split(self, image1):
             # Pair by pair, since rounding can depend on the size of a batch.
             pairs = map(self, image1.split(1), image2.split(1))
             return ChangeLogits._make(None if same[0] is None else torch.cat(same) for same in zip(*pairs, strict=True))
         multiple, (height, width) = self.features.multiple, image1.shape[2:]
         padded = cells(height, multiple) * multiple, cells(width, multiple) * multiple
-        logits = self.heads(self.features(torch.cat([image1, image2])), padded)
+        if _can_split(self, dates := torch.cat([image1, image2])):
+            maps = [torch.cat(both) for both in zip(self.features(image1), self.features(image2), strict=True)]
+        else:
+            maps = self.features(dates)
+        logits = self.heads(maps, padded)
         return ChangeLogits._make(x if x is None else x[:, :, :height, :width].float().contiguous() for x in logits)
 
     def heads(self, maps: list[Tensor], size: Size) -> ChangeLogits:
@@ -119,6 +123,11 @@ class DDPMSegmentation(DiffusionModel):
         return ChangeLogits(first, second, -same.logit(1e-6))
 
 
+def _can_split(module: nn.Module, batch: Tensor) -> bool:
+    """Outside training, one image at a time needs less memory and is no slower."""
+    return not (module.training or torch.compiler.is_exporting() or len(batch) == 1)
+
+
 def _shared_out(members: list[Tensor]) -> Tensor:
     """Each column of pixels from one member, so that they learn apart and not as a sum."""
     turn = torch.arange(members[0].shape[3], device=members[0].device) + torch.randint(len(members), ())
@@ -152,6 +161,8 @@ class PixelClassifier(nn.Module):
         )
 
     def forward(self, maps: list[Tensor], size: Size) -> Tensor:
+        if _can_split(self, maps[0]):
+            return torch.cat([self(list(own), size) for own in zip(*(own.split(1) for own in maps), strict=True)])
         return self.rest(
             reduce(Tensor.add_, (resize(layer(own), size) for layer, own in zip(self.first, maps, strict=True)))
         )
