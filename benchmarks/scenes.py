@@ -2,6 +2,8 @@
 
 import shutil
 import time
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +25,6 @@ def scenes(bench: Bench) -> None:
         return
     tiles = val_tiles(bench.dataset)
     metres = load_checkpoint(bench.checkpoint).description.pixel_size or 10
-    bare = apart(_bare_seconds_a_pixel, bench.checkpoint)
     small, many, large = (bench.scratch / name for name in ("small", "many", "large"))
     write_mosaic(small, tiles, 256, metres)
     write_mosaic(large, tiles, _SENTINEL_TILE, metres)
@@ -40,9 +41,11 @@ def scenes(bench: Bench) -> None:
         "a folder of 1,000 such": (many, "", 1000 * 256**2),
         f"a {_SENTINEL_TILE:,} px pair": (large, ".tif", _SENTINEL_TILE**2),
     }
+    bare = apart(_bare_seconds_a_pixel, bench.checkpoint)
     for title, (folder, suffix, pixels) in cases.items():
         settings = [f"checkpoint={bench.checkpoint}", *(f"{key}={folder / key}{suffix}" for key in ("before", "after"))]
         run = run_module(["scd", "predict", *settings, f"out={folder / 'out'}"])
+        bare = min(bare, apart(_bare_seconds_a_pixel, bench.checkpoint))  # A slow moment would flatter the ratio.
         report(f"{title}, in {run.peak_megabytes:.0f} MB", run.seconds, bare * pixels, "s", as_cost=True)
         if folder == small:
             report("  from Python, once imported", apart(_second_call, settings, folder), bare * pixels, "s", True)
@@ -79,5 +82,6 @@ def _bare_seconds_a_pixel(checkpoint: Path) -> float:
 def _second_call(settings: list[str], folder: Path) -> float:
     for name in ("first", "second"):
         start = time.perf_counter()
-        scd.predict(*settings, f"out={folder / name}")
+        with redirect_stdout(StringIO()):
+            scd.predict(*settings, f"out={folder / name}")
     return time.perf_counter() - start
