@@ -40,16 +40,16 @@ class DiffusionModel(nn.Module):
         self.features = DiffusionFeatures(unet, pretrained or None, timesteps, blocks)
 
     def forward(self, image1: Tensor, image2: Tensor) -> ChangeLogits:
-        if _can_split(self, image1):
+        if _splits_batches(self) and len(image1) > 1:
             # Pair by pair, since rounding can depend on the size of a batch.
             pairs = map(self, image1.split(1), image2.split(1))
             return ChangeLogits._make(None if same[0] is None else torch.cat(same) for same in zip(*pairs, strict=True))
         multiple, (height, width) = self.features.multiple, image1.shape[2:]
         padded = cells(height, multiple) * multiple, cells(width, multiple) * multiple
-        if _can_split(self, dates := torch.cat([image1, image2])):
+        if _splits_batches(self):
             maps = [torch.cat(both) for both in zip(self.features(image1), self.features(image2), strict=True)]
         else:
-            maps = self.features(dates)
+            maps = self.features(torch.cat([image1, image2]))
         logits = self.heads(maps, padded)
         return ChangeLogits._make(x if x is None else x[:, :, :height, :width].float().contiguous() for x in logits)
 
@@ -123,9 +123,9 @@ class DDPMSegmentation(DiffusionModel):
         return ChangeLogits(first, second, -same.logit(1e-6))
 
 
-def _can_split(module: nn.Module, batch: Tensor) -> bool:
+def _splits_batches(module: nn.Module) -> bool:
     """Outside training, one image at a time needs less memory and is no slower."""
-    return not (module.training or torch.compiler.is_exporting() or len(batch) == 1)
+    return not (module.training or torch.compiler.is_exporting())
 
 
 def _shared_out(members: list[Tensor]) -> Tensor:
@@ -161,7 +161,7 @@ class PixelClassifier(nn.Module):
         )
 
     def forward(self, maps: list[Tensor], size: Size) -> Tensor:
-        if _can_split(self, maps[0]):
+        if _splits_batches(self) and len(maps[0]) > 1:
             return torch.cat([self(list(own), size) for own in zip(*(own.split(1) for own in maps), strict=True)])
         return self.rest(
             reduce(Tensor.add_, (resize(layer(own), size) for layer, own in zip(self.first, maps, strict=True)))
