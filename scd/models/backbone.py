@@ -60,6 +60,10 @@ class Backbone(nn.Module):
         return [features.permute(0, 3, 1, 2) for features in maps] if is_channels_last else maps
 
 
+def backbones_of(model: nn.Module) -> list[Backbone]:
+    return [module for module in model.modules() if isinstance(module, Backbone)]
+
+
 def _create(name: str, options: dict[str, Any]) -> tuple[Any, tuple[int, int] | None]:
     """The network, and its input size if it takes only one. Adds to `options` what frees it of that size."""
     # A name such as `hf-hub:...` would let a checkpoint choose what is downloaded.

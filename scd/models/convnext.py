@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from scd.models.backbone import Backbone, timm
+from scd.models.backbone import backbones_of, timm
 
 
 class ChannelsLastGELU(nn.Module):
@@ -35,8 +35,7 @@ def fold_layer_scales(model: nn.Module) -> None:
 def _blocks(model: nn.Module) -> list[Any]:
     return [
         block
-        for backbone in model.modules()
-        if isinstance(backbone, Backbone)
+        for backbone in backbones_of(model)
         for block in backbone.modules()
         if isinstance(block, timm().models.convnext.ConvNeXtBlock)
     ]

@@ -6,7 +6,7 @@ from itertools import pairwise
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from scd.models.backbone import Backbone, timm
+from scd.models.backbone import backbones_of, timm
 from scd.models.winograd import WinogradConv2d
 
 
@@ -24,7 +24,7 @@ def _foldable(model: nn.Module) -> Iterator[tuple[nn.Module, str, nn.Conv2d, nn.
     # Modules that call their children in order, as far as convolutions and their norms go.
     in_order: list[type] = [nn.Sequential]
     norms: list[type] = [nn.BatchNorm2d]
-    if any(isinstance(module, Backbone) for module in model.modules()):
+    if backbones_of(model):
         models, layers = timm().models, timm().layers
         in_order += models.resnet.BasicBlock, models.resnet.Bottleneck, models.FeatureListNet, layers.ConvNormAct
         norms.append(layers.BatchNormAct2d)

@@ -12,7 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from scd.config import LearningJob, OptimConfig
 from scd.data.reader import Sample
 from scd.group import Group
-from scd.models.backbone import Backbone
+from scd.models.backbone import backbones_of
 from scd.models.matmul import fastest_fp32_matmul
 from scd.training.objectives import Objective
 
@@ -92,7 +92,7 @@ class Trainer:
 
 def _optimiser(model: nn.Module, config: OptimConfig) -> torch.optim.Optimizer:
     """The timm network gets a second group of parameters, if it is to have a rate of its own."""
-    backbones = [module for module in model.modules() if isinstance(module, Backbone) and config.encoder_share != 1]
+    backbones = backbones_of(model) if config.encoder_share != 1 else []
     slower = dict.fromkeys(parameter for backbone in backbones for parameter in backbone.parameters())
     others = [parameter for parameter in model.parameters() if parameter not in slower]
     groups = [{"params": list(parameters)} for parameters in (others, slower) if parameters]
