@@ -16,7 +16,7 @@ from scd.data.layouts import BINARY
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.legend import SECOND
 from scd.metrics.confusion import Confusion
-from scd.models import MODELS, build_model, is_binary, with_unet_read
+from scd.models import MODELS, build_model, is_binary
 from scd.runtime import Runtime, _keep_freed_memory
 
 _PRECISIONS = dict.fromkeys([Runtime.choose("cpu").precision, "fp32"])
@@ -69,7 +69,7 @@ def models(bench: Bench) -> None:
     theirs = apart(_time_inference, weights, images, None)
     for name in MODELS:
         spec = check_config("profile", compose_config("profile", [f"model={name}", "model.pretrained=false"])).model
-        spec, legend = with_unet_read(spec), BINARY if is_binary(spec) else SECOND
+        legend = BINARY if is_binary(spec) else SECOND
         model = build_model(spec, legend.num_classes, 3)
         Checkpoint(Description(spec, legend, SECOND_NORMALISATION), model).save(weights)
         for precision in _PRECISIONS if name in _FOR_LAPTOPS else list(_PRECISIONS)[:1]:
