@@ -62,7 +62,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 def test_format_1_still_opens(tmp_path):
     """The stored file is a version 1 checkpoint with each tensor replaced by its shape. Never edit it."""
-    content = read_json(REPOSITORY / "tests/checkpoint_v1.json")
+    content = read_json(REPOSITORY / "tests/pinned/checkpoint_v1.json")
     weights = {key: torch.ones(shape) for key, shape in content["weights"].items()}
     torch.save(content | {"weights": weights}, tmp_path / "v1.pt")
     description = load_checkpoint(tmp_path / "v1.pt").description

@@ -1,0 +1,82 @@
+out: /run
+data:
+  layout: second
+  order: null
+  codes: null
+  bands: null
+  nodata: null
+  window: null
+  exclude: null
+  root: /data
+  im1: null
+  im2: null
+  label1: null
+  label2: null
+  classes: null
+  train_list: null
+  val_list: null
+  test_list: null
+  val_fraction: 0.2
+  ratios: null
+  place: null
+  levels: 3
+  split_seed: 0
+  labelled: null
+  sampling: uniform
+  synthetic: null
+optim:
+  name: adamw
+  lr: 0.002
+  momentum: 0.9
+  weight_decay: 0.05
+  power: 1.0
+  warmup: 0.05
+  encoder_share: 0.25
+trainer:
+  epochs: 12
+  batch_size: 4
+  device: cpu
+  precision: fp32
+  workers: null
+  accumulate: 1
+  clip_norm: 1.0
+  ema: 0.99
+  patience: null
+  max_minutes: null
+  freeze_norms: 0.4
+  tune_threshold: true
+tracker:
+  mode: disabled
+  project: scd
+  entity: null
+  group: null
+  name: null
+seed: 0
+resume: null
+model:
+  name: pyramid_small
+  encoder: test_efficientnet
+  pretrained: false
+  encoder_stride: 16
+  width: 8
+  self_attention: true
+  cross_attention: true
+loss:
+  consistency: false
+  balanced_change: false
+  dice: 2.0
+  lovasz: 0.0
+  deep_supervision: 0.4
+  pseudo_labels: 0.0
+  distillation: 1.0
+augment:
+  turns_and_flips: true
+  crop: null
+  swap_dates: true
+  mix: 0.5
+  colour_jitter: 0.1
+init: null
+teacher: null
+conditions: null
+preview: false
+compare: false
