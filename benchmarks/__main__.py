@@ -10,7 +10,7 @@ from huggingface_hub.constants import HF_HOME
 
 from benchmarks import data, diffusion, network, recipes, reports, scenes
 from benchmarks.measure import Bench, processor
-from scd.data.survey import usable_cores
+from scd.data.survey.cache import usable_cores
 
 BENCHMARKS = {
     "help": network.help_text,

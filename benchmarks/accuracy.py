@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from scd.outputs.run_folder import LOG
 from scd.reporting.plots import as_svg, plot_style
-from scd.runs import LOG
 
 with plot_style():
     figure = Figure((7, 3.4), layout="constrained")

@@ -14,14 +14,14 @@ from benchmarks import baseline
 from benchmarks.measure import FOLDERS, Bench, median_seconds, open_dataset, report, run_module
 from scd.config import AugmentConfig
 from scd.data.augment import Augmenter
-from scd.data.dataset import Dataset
+from scd.data.dataset import DatasetFiles
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.data.pairs import Pair
-from scd.data.rasters import _open_scene
-from scd.data.survey import usable_cores
+from scd.data.survey.cache import usable_cores
 from scd.legend import SECOND
+from scd.raster.files import _open_scene
 from scd.terminal import console
-from scd.training.splits import training_splits
+from scd.training.training_splits import training_splits
 
 _AUGMENT = Augmenter(AugmentConfig(turns_and_flips=True, crop=None), SECOND_NORMALISATION)
 _PAIRS = 16
@@ -102,7 +102,7 @@ def _layouts(
     }
 
 
-def _report_layout(title: str, dataset: Dataset) -> None:
+def _report_layout(title: str, dataset: DatasetFiles) -> None:
     pairs = dataset.pairs
     decoding = median_seconds(lambda: [_decode(pair) for pair in pairs], 7)
 

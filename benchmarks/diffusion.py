@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from benchmarks.measure import Bench, apart, median_seconds, report
+from scd.devices.runtime import Runtime
 from scd.inference.networks import frozen_copy
 from scd.models import DDPMSCD, UNetSpec
-from scd.models.layers import by_date
-from scd.runtime import Runtime
+from scd.models.layers.blocks import by_date
 
 # The shape of google/ddpm-cifar10-32 without its attention, read at DDPM-segmentation's five middle blocks.
 _CASES = {

@@ -21,7 +21,7 @@ from PIL import Image
 
 from scd.cli.jobs import check_config, compose_config
 from scd.cli.quoting import quote_text
-from scd.data.dataset import Dataset
+from scd.data.dataset import DatasetFiles
 from scd.data.synthetic import synthetic_pair
 
 FOLDERS = ("im1", "im2", "label1", "label2")
@@ -64,9 +64,9 @@ class Finished:
     lines: list[str]
 
 
-def open_dataset(root: Path, *overrides: str) -> Dataset:
+def open_dataset(root: Path, *overrides: str) -> DatasetFiles:
     config = compose_config("inspect", [quote_text(f"data.root={root}"), *overrides])
-    return Dataset(check_config("inspect", config).data)
+    return DatasetFiles(check_config("inspect", config).data)
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:

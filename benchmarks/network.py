@@ -10,14 +10,14 @@ import torch
 import scd
 from benchmarks import baseline
 from benchmarks.measure import Bench, apart, median_seconds, report, run_module
-from scd.checkpoint import Checkpoint, Description
+from scd.checkpoint import Checkpoint, CheckpointMetadata
 from scd.cli.jobs import check_config, compose_config
-from scd.data.layouts import BINARY
+from scd.data.layouts.layout import BINARY
 from scd.data.normalisation import SECOND_NORMALISATION
+from scd.devices.runtime import Runtime, _keep_freed_memory
 from scd.legend import SECOND
 from scd.metrics.confusion import Confusion
 from scd.models import MODELS, build_model, is_binary
-from scd.runtime import Runtime, _keep_freed_memory
 
 _PRECISIONS = dict.fromkeys([Runtime.choose("cpu").precision, "fp32"])
 _FOR_LAPTOPS = "pyramid_small", "pyramid_base"
@@ -71,7 +71,7 @@ def models(bench: Bench) -> None:
         spec = check_config("profile", compose_config("profile", [f"model={name}", "model.pretrained=false"])).model
         legend = BINARY if is_binary(spec) else SECOND
         model = build_model(spec, legend.num_classes, 3)
-        Checkpoint(Description(spec, legend, SECOND_NORMALISATION), model).save(weights)
+        Checkpoint(CheckpointMetadata(spec, legend, SECOND_NORMALISATION), model).save(weights)
         for precision in _PRECISIONS if name in _FOR_LAPTOPS else list(_PRECISIONS)[:1]:
             report(f"{name}, {precision}", 1e3 * apart(_time_inference, weights, images, precision), 1e3 * theirs, "ms")
 

@@ -13,10 +13,10 @@ import numpy as np
 import scd
 from benchmarks.data import link_pairs
 from benchmarks.measure import Bench, run_module
+from scd.commands import train as run
 from scd.data import loader
 from scd.inference import predictor
 from scd.metrics.breakdown import PairCounts
-from scd.training import run
 from scd.training.trainer import Trainer
 
 _TEST_PAIRS = 1694  # SECOND's.
@@ -50,7 +50,7 @@ def full_run(bench: Bench) -> None:
         network.on(predictor.Predictor, "__init__"),
         network.on(predictor.Predictor, "probabilities"),
         loading.on(loader._Samples, "__getitem__"),
-        setup.on(run, "set_up"),
+        setup.on(run, "prepare_task"),
     ):
         metrics = scd.train(*data, "trainer.epochs=10", f"out={bench.scratch / 'run'}")
     total = time.perf_counter() - start

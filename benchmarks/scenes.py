@@ -13,8 +13,8 @@ from affine import Affine
 import scd
 from benchmarks.measure import Bench, apart, open_dataset, report, run_module
 from scd.checkpoint import load_checkpoint
+from scd.commands.profile import profile_checkpoint
 from scd.data.reader import scored_form
-from scd.profiling import profile_checkpoint
 
 _SENTINEL_TILE = 10_980
 

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from scd.config import Order, Precision, Reading, Share
 from scd.data.normalisation import SECOND_NORMALISATION, Normalisation
 from scd.errors import UserError, first_line, validation_errors
-from scd.files import atomic_write
 from scd.legend import SECOND, Legend
 from scd.models import build_model
-from scd.published import import_published, is_published
-from scd.runs import BEST
+from scd.models.published import import_published, is_published
+from scd.outputs.run_folder import BEST
+from scd.outputs.writing import atomic_write
 
 FORMAT = "scd"
 VERSION = 2
@@ -55,7 +55,7 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Description:
+class CheckpointMetadata:
     """All but the weights. Imported weights have no provenance.
 
     A pixel has changed above the probability `threshold`. `pixel_size` is the training data's in metres, if known.
@@ -75,20 +75,20 @@ class Description:
         return {"format": FORMAT, "version": VERSION, **vars(self), **parts, "reading": self.reading.plain()}
 
     @staticmethod
-    def parse(content: Any) -> "Description":
+    def parse(content: Any) -> "CheckpointMetadata":
         if not isinstance(content, dict) or content.get("format") != FORMAT:
             raise UserError("neither a checkpoint of scd nor a state dict of the published Bi-SRNet or SSCD-l.")
         if (version := content.get("version")) not in range(1, VERSION + 1):
             raise UserError(f"its format is version {version}, and this scd reads up to {VERSION}. Upgrade scd.")
         with validation_errors():
-            return TypeAdapter(Description).validate_python(content)
+            return TypeAdapter(CheckpointMetadata).validate_python(content)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     """`training` is what `last.pt` holds beyond this, to go on from."""
 
-    description: Description
+    description: CheckpointMetadata
     model: nn.Module
     training: dict[str, Any] | None = None
 
@@ -134,14 +134,16 @@ def read_tensors(path: Path) -> Any:
         raise UserError(f"truncated, damaged or not a checkpoint ({first_line(error):.80}).") from error
 
 
-def _parse(content: Any) -> tuple[Description, dict[str, Tensor]]:
+def _parse(content: Any) -> tuple[CheckpointMetadata, dict[str, Tensor]]:
     if is_published(content):
         spec, weights, classes = import_published(content)
         numbered = Legend.of(
             {"unchanged": SECOND.colours[0]} | {f"class {k}": (0, 0, k) for k in range(1, classes + 1)}
         )
-        return Description(spec, SECOND if classes == SECOND.num_classes else numbered, SECOND_NORMALISATION), weights
-    return Description.parse(content), content.get("weights", {})
+        return CheckpointMetadata(
+            spec, SECOND if classes == SECOND.num_classes else numbered, SECOND_NORMALISATION
+        ), weights
+    return CheckpointMetadata.parse(content), content.get("weights", {})
 
 
 def _load_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:

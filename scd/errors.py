@@ -45,7 +45,7 @@ def import_extra(module: str, extra: str) -> Any:
         ) from error
 
 
-def some(items: Iterable[object], limit: int = 5) -> str:
+def join_truncated(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, and how many more there are."""
     texts = [str(item) for item in items]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""

@@ -12,7 +12,7 @@ from PIL import Image
 from scd.cli import main
 from scd.cli.jobs import check_config, compose_config
 from scd.cli.quoting import quote_text
-from scd.data.dataset import Dataset
+from scd.data.dataset import DatasetFiles
 from scd.data.reader import scored_form
 from scd.data.synthetic import synthetic_pair
 from scd.legend import SECOND
@@ -51,7 +51,7 @@ def history(run):
 
 def open_dataset(root, *overrides):
     arguments = [quote_text(argument) for argument in (f"data.root={root}", *overrides)]
-    return Dataset(check_config("inspect", compose_config("inspect", arguments)).data)
+    return DatasetFiles(check_config("inspect", compose_config("inspect", arguments)).data)
 
 
 def truth_of(dataset, pair):

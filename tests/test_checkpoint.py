@@ -4,9 +4,9 @@ import torch
 
 from benchmarks import baseline
 from scd import Predictor, UserError, load_checkpoint
-from scd.data.fingerprint import fingerprint
-from scd.files import atomic_write
+from scd.data.survey.fingerprint import fingerprint
 from scd.legend import SECOND
+from scd.outputs.writing import atomic_write
 from tests.helpers import REPOSITORY, cli, pair, read_json, write_second
 
 

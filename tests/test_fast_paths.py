@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 from benchmarks import baseline
 from scd import load_checkpoint
+from scd.devices.runtime import Runtime
+from scd.kernels.depthwise import use_quick_depthwise
+from scd.kernels.winograd import WinogradConv2d, use_winograd
 from scd.losses import SemanticChangeLoss
-from scd.models import BiSRNet, attention
-from scd.models.depthwise import use_quick_depthwise
-from scd.models.winograd import WinogradConv2d, use_winograd
-from scd.published import import_published
-from scd.runtime import Runtime
+from scd.models import BiSRNet
+from scd.models.layers import attention
+from scd.models.published import import_published
 
 
 def error(found, expected):

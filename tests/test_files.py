@@ -180,7 +180,7 @@ def test_a_file_cut_after_an_earlier_check_is_caught(tmp_path, extension):
 def test_a_repeated_check_reads_no_pair_again(tmp_path, monkeypatch):
     first = open_dataset(write_splits(tmp_path))
     splits = first.splits()
-    monkeypatch.setattr("scd.data.survey.examine", None)
+    monkeypatch.setattr("scd.data.survey.cache.survey_pair", None)
     second = open_dataset(tmp_path)
     assert second.splits() == splits and repr(second.facts) == repr(first.facts)
 

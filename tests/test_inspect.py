@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import scd
-from scd.data.fingerprint import fingerprint
-from scd.data.runs import find_runs, label_regions
+from scd.data.survey.fingerprint import fingerprint
+from scd.raster.run_length import find_runs, label_regions
 from tests.helpers import TINY, failure, pair, read_json, save, write_pair, write_splits
 
 

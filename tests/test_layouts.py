@@ -6,7 +6,7 @@ from rasterio.transform import from_origin
 
 import scd
 from scd import load_checkpoint
-from scd.data.layouts import LANDSAT_SCD
+from scd.data.layouts.layout import LANDSAT_SCD
 from scd.legend import SECOND
 from tests.helpers import (
     TINY,

@@ -7,11 +7,11 @@ from safetensors.torch import save_file
 from torch.utils.flop_counter import FlopCounterMode
 
 from scd.cli.jobs import check_config, compose_config
+from scd.devices.runtime import Runtime
 from scd.errors import UserError
 from scd.inference.networks import frozen_copy
 from scd.models import MODELS, BiSRNet, PyramidNet, build_model
-from scd.models.encoder import Encoder
-from scd.runtime import Runtime
+from scd.models.layers.encoder import Encoder
 
 ENCODERS = [
     "resnet10t",

@@ -1,6 +1,7 @@
 """Files that scd 0.2.0 wrote, at checkpoint version 2. Never edit them.
 
-`cut` is a run on `write_splits`' pairs that was stopped within its eleventh epoch. `finished` is the same run left alone.
+`cut` is a run on `write_splits`' pairs that was stopped within its eleventh epoch. `finished` is the same run,
+left alone.
 """
 
 import shutil

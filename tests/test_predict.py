@@ -281,7 +281,7 @@ def test_an_exported_network_stands_alone(predict, checkpoint, trained, tmp_path
 
 def test_int8_is_scored_as_evaluate_scores_it(trained, tmp_path, monkeypatch):
     pytest.importorskip("onnx")
-    monkeypatch.setattr("scd.exporting._MOST_LOST", 1)
+    monkeypatch.setattr("scd.commands.export._MOST_LOST", 1)
     data, best = f"data.root={trained[0]}", trained[1] / "best.pt"
     outcome = scd.export(f"checkpoint={best}", f"out={tmp_path / 'net.onnx'}", "int8=true", data)
     metrics = scd.evaluate(f"checkpoint={tmp_path / 'net.onnx'}", data)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from scd import load_checkpoint, losses
 from scd.data.normalisation import SECOND_NORMALISATION
-from scd.runtime import Runtime
+from scd.devices.runtime import Runtime
 from tests.helpers import SECOND_FOLDERS, TINY, cli, open_dataset, read_json, save, truth_of, write_pair
 
 

@@ -11,14 +11,14 @@ from rasterio.crs import CRS
 from rasterio.features import rasterize
 from scipy import ndimage
 
-from scd.data.ground import PixelAreas, pixel_size
-from scd.data.rasters import Grid
-from scd.inference.tiling import Blender, Tiling
 from scd.inference.uncertainty import uncertainty
 from scd.metrics.reliability import Reliability
 from scd.models.output import ChangeProbabilities
+from scd.raster.files import Grid
+from scd.raster.pixel_area import PixelAreas, pixel_size
 from scd.scenes.maps import Strip
 from scd.scenes.regions import RegionFinder
+from scd.scenes.tiling import Blender, Tiling
 
 
 def blended(tiling, height, width, values_of):

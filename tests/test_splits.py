@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scd.data.facts import PairFacts
-from scd.data.levels import level_limits, levels_of
 from scd.data.pairs import Pair
-from scd.data.rasters import Window
 from scd.data.sampling import sampling_weights
-from scd.data.splits import draw_splits
+from scd.data.splits.drawing import draw_splits
+from scd.data.splits.levels import level_limits, levels_of
+from scd.data.survey.facts import PairFacts
+from scd.raster.files import Window
 from tests.helpers import cli, failure, open_dataset, pair, write_pair, write_second
 
 RATIOS = {"train": 6, "val": 2, "test": 2}

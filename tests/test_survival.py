@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import scd
-from scd import files
+from scd.outputs import writing as files
 from scd.training.trainer import Trainer
 from tests.helpers import REPOSITORY, TINY, cli, failure, history, read_json, write_second
 from tests.wandb_log import wandb_log

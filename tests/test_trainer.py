@@ -8,11 +8,11 @@ import scd
 from scd.cli.jobs import check_config, compose_config
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.data.reader import Sample
-from scd.group import ALONE
+from scd.devices.process_group import ALONE
+from scd.devices.runtime import Runtime
 from scd.legend import Legend
 from scd.losses import SemanticChangeLoss
 from scd.models import BiSRNet, ChangeLogits, build_model
-from scd.runtime import Runtime
 from scd.training.finetune import load_starting_weights
 from scd.training.objectives import ChangeObjective
 from scd.training.trainer import Trainer

@@ -28,21 +28,21 @@ from scd.config import (
     TrainConfig,
 )
 from scd.errors import UserError, first_line, validation_errors
-from scd.runs import flatten
+from scd.outputs.run_folder import flatten
 
 _PACKAGE = Path(__file__).parents[1]
 # Inside the package when installed from a wheel, and beside it in a clone.
 CONF = next(folder for folder in (_PACKAGE / "conf", _PACKAGE.parent / "conf") if folder.is_dir())
 
 _JOBS: dict[str, tuple[type[Job], str]] = {
-    "train": (TrainConfig, "scd.training.run:train"),
-    "pretrain": (PretrainConfig, "scd.training.pretrain:pretrain"),
-    "evaluate": (EvaluateConfig, "scd.evaluation:evaluate"),
-    "predict": (PredictConfig, "scd.prediction:predict"),
-    "export": (ExportConfig, "scd.exporting:export"),
-    "inspect": (DataJob, "scd.inspection:inspect"),
-    "compare": (CompareConfig, "scd.comparison.compare:compare"),
-    "profile": (ProfileConfig, "scd.profiling:profile"),
+    "train": (TrainConfig, "scd.commands.train:train"),
+    "pretrain": (PretrainConfig, "scd.commands.pretrain:pretrain"),
+    "evaluate": (EvaluateConfig, "scd.commands.evaluate:evaluate"),
+    "predict": (PredictConfig, "scd.commands.predict:predict"),
+    "export": (ExportConfig, "scd.commands.export:export"),
+    "inspect": (DataJob, "scd.commands.inspect:inspect"),
+    "compare": (CompareConfig, "scd.commands.compare:compare"),
+    "profile": (ProfileConfig, "scd.commands.profile:profile"),
 }
 
 

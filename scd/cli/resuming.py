@@ -6,7 +6,7 @@ from typing import Any
 
 from scd.config import FREE_ON_RESUME, LearningJob, implied_settings
 from scd.errors import UserError, validation_errors
-from scd.runs import CONFIG, as_text, flatten, saved_config
+from scd.outputs.run_folder import CONFIG, as_text, flatten, saved_config
 
 
 def resumed_config(asked: LearningJob, changed: Iterable[str]) -> LearningJob:

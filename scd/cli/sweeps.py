@@ -19,8 +19,8 @@ from scd.cli.jobs import check_config, compose_config, default_config, learns, r
 from scd.cli.quoting import quoted
 from scd.cli.resuming import earlier_run
 from scd.errors import UserError
-from scd.files import dated_folder, free_name
-from scd.runs import as_text
+from scd.outputs.run_folder import as_text
+from scd.outputs.writing import dated_folder, free_name
 from scd.terminal import IS_MAIN_PROCESS, PROCESSES, say
 
 _LONGEST_FOLDER_NAME = 120
@@ -138,6 +138,6 @@ def _parse(arguments: Sequence[str]) -> list[Override]:
 def _on_main(command: str, work: Callable[[], Any]) -> Any:
     if not learns(command) or PROCESSES == 1:
         return work()
-    from scd.group import join_group  # Here, since it imports torch.
+    from scd.devices.process_group import join_group  # Here, since it imports torch.
 
     return join_group().on_main(work)

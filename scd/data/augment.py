@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from scd.config import AugmentConfig
-from scd.data.images import rescaled
 from scd.data.normalisation import Normalisation
-from scd.data.orientation import ORIENTATIONS
 from scd.data.reader import Sample
 from scd.legend import UNKNOWN
+from scd.raster.images import rescaled
+from scd.raster.orientation import ORIENTATIONS
 
 # Otherwise importing it asks the network for a newer version.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"

@@ -5,9 +5,9 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-from scd.data.lists import HEADERS, NameIndex, read_text
 from scd.data.pairs import Pair
-from scd.errors import UserError, some
+from scd.data.splits.lists import HEADERS, NameIndex, read_text
+from scd.errors import UserError, join_truncated
 from scd.terminal import say
 
 NOT_GIVEN = "(not given)"
@@ -49,7 +49,7 @@ def read_conditions(path: Path | None, pairs: Sequence[Pair]) -> Conditions:
     if not any(conditions.values()):
         raise UserError(f"{path}: no row names a pair of the dataset. Its first column, or `name`, must hold them.")
     if strangers:
-        say(f"{path}: {len(strangers)} rows name no pair of the dataset: {some(strangers)}", "yellow")
+        say(f"{path}: {len(strangers)} rows name no pair of the dataset: {join_truncated(strangers)}", "yellow")
     for title in [title for title, values in conditions.items() if len(set(values.values())) > MAX_VALUES]:
         say(f"{path}: the column {title} has more than {MAX_VALUES} different values, and is not used.", "yellow")
         del conditions[title]

@@ -5,20 +5,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from scd.config import SPLITS, DataConfig, Order
-from scd.data.facts import PairFacts
-from scd.data.layouts import BINARY, LAYOUTS, find_pairs
-from scd.data.lists import apply_lists, find_lists
+from scd.data.layouts.layout import BINARY, LAYOUTS, find_pairs
+from scd.data.layouts.probing import fit_reader
 from scd.data.pairs import Pair
-from scd.data.probing import fit_reader
-from scd.data.splits import Splits, draw_splits, places
-from scd.data.survey import survey
-from scd.data.windows import choose_window, cut_into_windows
-from scd.errors import DataFaults, UserError, some
+from scd.data.splits.drawing import Splits, draw_splits, places
+from scd.data.splits.lists import apply_lists, find_lists
+from scd.data.splits.windows import choose_window, cut_into_windows
+from scd.data.survey.cache import survey
+from scd.data.survey.facts import PairFacts
+from scd.errors import DataFaults, UserError, join_truncated
 from scd.legend import Legend, read_legend
 from scd.terminal import say
 
 
-class Dataset:
+class DatasetFiles:
     """Opening one lists its files and looks at a few. `check` reads the pairs that a job needs.
 
     `legend` serves if the dataset has no classes.yaml, in place of its preset's. `orders` gives, by name, the class
@@ -158,7 +158,7 @@ class Dataset:
         if lists:
             unused = len(self.pairs) - sum(map(len, splits.values()))
             self.notes.append(
-                f"Splits follow the lists {some(lists.values())}"
+                f"Splits follow the lists {join_truncated(lists.values())}"
                 + (f"; {unused} pairs are in none." if unused else ".")
             )
         return {split: pairs for split, pairs in splits.items() if pairs}

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scd.data.facts import PairFacts
-from scd.data.pairs import Pair, spread
+from scd.data.pairs import Pair, evenly_spaced
 from scd.data.reader import Sample, scored_form
+from scd.data.survey.facts import PairFacts
 
 
 @dataclass(frozen=True)
@@ -27,4 +27,4 @@ class Example:
 
 def choose_examples(pairs: Sequence[Pair], facts: Mapping[Pair, PairFacts], count: int) -> list[Pair]:
     """Evenly spaced among the pairs with change, and so whatever was predicted for them."""
-    return spread([pair for pair in pairs if facts[pair].object_count] or pairs, count)
+    return evenly_spaced([pair for pair in pairs if facts[pair].object_count] or pairs, count)

@@ -16,18 +16,18 @@ from torch.utils.data import DataLoader
 
 from scd.config import TrainerConfig
 from scd.data.augment import Augmenter, pad
-from scd.data.dataset import Dataset
+from scd.data.dataset import DatasetFiles
 from scd.data.pairs import Pair, in_groups
 from scd.data.reader import Reader, Sample
-from scd.data.survey import usable_cores
-from scd.group import Group
+from scd.data.survey.cache import usable_cores
+from scd.devices.process_group import ProcessGroup
 from scd.legend import UNKNOWN
 
 # BatchNorm cannot train on one value a channel, which a smaller batch of one pair could come to.
 _MIN_TRAINING_SIDE = 64
 
 
-class _Draw(NamedTuple):
+class _SampleRequest(NamedTuple):
     """With its own seed for augmentation, so that no worker holds any random state."""
 
     position: int
@@ -39,7 +39,7 @@ class _Samples(torch.utils.data.Dataset):
     def __init__(self, pairs: Sequence[Pair], reader: Reader, augment: Augmenter | None = None) -> None:
         self.pairs, self.reader, self.augment = pairs, reader, augment
 
-    def __getitem__(self, draw: _Draw) -> Sample[np.ndarray]:
+    def __getitem__(self, draw: _SampleRequest) -> Sample[np.ndarray]:
         def read(position: int) -> Sample[np.ndarray]:
             return self.reader(self.pairs[position])
 
@@ -64,12 +64,12 @@ class TrainingBatches:
         config: TrainerConfig,
         seed: int,
         device: torch.device,
-        group: Group,
+        group: ProcessGroup,
     ) -> None:
         self.pairs, self.weights, self.config = pairs, weights, config
         self.seed, self.device, self.group = seed, device, group
         self.steps_per_epoch = math.ceil(len(pairs) / (config.batch_size * config.accumulate))
-        self._plan: list[list[_Draw]] = []
+        self._plan: list[list[_SampleRequest]] = []
         options = _worker_options(device, config.workers, group)
         self._loader = DataLoader(
             _Samples(pairs, reader, augment),
@@ -84,20 +84,25 @@ class TrainingBatches:
         count, size = len(self.pairs), self.config.batch_size
         generator = np.random.default_rng([self.seed, epoch])
         positions = generator.choice(count, count, replace=self.weights is not None, p=self.weights).tolist()
-        draws = [_Draw(position, (self.seed, epoch, index)) for index, position in enumerate(positions)]
+        draws = [_SampleRequest(position, (self.seed, epoch, index)) for index, position in enumerate(positions)]
         steps = in_groups(draws, size * self.config.accumulate)[start:]
         self._plan[:] = [self._share(batch) for step in steps for batch in in_groups(step, size)]
         batches = _on_device(self._loader, self.device)
         for step in steps:
             yield [self.pairs[draw.position] for draw in step], list(islice(batches, self.config.accumulate))
 
-    def _share(self, batch: list[_Draw]) -> list[_Draw]:
+    def _share(self, batch: list[_SampleRequest]) -> list[_SampleRequest]:
         """Every process must take every step. One that a short last batch leaves out gets an unlabelled pair."""
         return batch[self.group.rank :: self.group.size] or [batch[0]._replace(counts=False)]
 
 
 def scoring_batches(
-    dataset: Dataset, pairs: Sequence[Pair], pixels: int, device: torch.device, workers: int | None, group: Group
+    dataset: DatasetFiles,
+    pairs: Sequence[Pair],
+    pixels: int,
+    device: torch.device,
+    workers: int | None,
+    group: ProcessGroup,
 ) -> Iterator[tuple[list[int], Sample[Tensor]]]:
     """This process's batches of about `pixels` pixels, with their positions. Nothing is padded or repeated."""
     sizes = [(dataset.facts[pair].height, dataset.facts[pair].width) for pair in pairs]
@@ -108,14 +113,14 @@ def scoring_batches(
     ][group.rank :: group.size]
     loader = DataLoader(
         _Samples(pairs, dataset.reader),
-        batch_sampler=[[_Draw(position) for position in batch] for batch in plan],
+        batch_sampler=[[_SampleRequest(position) for position in batch] for batch in plan],
         collate_fn=_stack,
         **_worker_options(device, workers, group),
     )
     return zip(plan, _on_device(loader, device), strict=True)
 
 
-def _worker_options(device: torch.device, workers: int | None, group: Group) -> dict[str, Any]:
+def _worker_options(device: torch.device, workers: int | None, group: ProcessGroup) -> dict[str, Any]:
     on_gpu = device.type == "cuda"
     if workers is None:
         # On the CPU, reading is about 2% of a run, and a worker would take a core from the network.

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scd.data.facts import PairFacts
+from scd.data.survey.facts import PairFacts
 from scd.errors import UserError
 
 PerBand = tuple[float, ...]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from scd.data.rasters import EXTENSIONS, Window
+from scd.raster.files import EXTENSIONS, Window
 
 Item = TypeVar("Item")
 
@@ -44,7 +44,7 @@ def unique_names(pairs: Sequence[Pair]) -> list[str]:
     return [pair.key.replace("/", "_") if clash else pair.name for pair in pairs]
 
 
-def spread(items: Sequence[Item], count: int) -> list[Item]:
+def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
     """At most `count` items, evenly spaced."""
     count = min(count, len(items))
     return [items[index * len(items) // count] for index in range(count)]

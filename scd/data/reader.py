@@ -7,13 +7,13 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from scd.data.encodings import Encoding, hi_ucd_layers, to_maps
-from scd.data.images import Image, ImageDecoder
-from scd.data.labels import LabelDecoder
+from scd.data.layouts.encodings import Encoding, hi_ucd_layers, to_maps
+from scd.data.layouts.label_decoder import LabelDecoder
 from scd.data.pairs import Pair
-from scd.data.rasters import Raster, read_raster
 from scd.errors import DataFaults, UserError
 from scd.legend import UNKNOWN
+from scd.raster.files import Raster, read_raster
+from scd.raster.images import Image, ImageDecoder
 
 Array = TypeVar("Array")
 

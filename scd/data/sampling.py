@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scd.data.facts import PairFacts
+from scd.data.survey.facts import PairFacts
 from scd.legend import UNKNOWN
 
 

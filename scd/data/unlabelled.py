@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from scd.config import DataConfig
-from scd.data.dataset import Dataset
-from scd.data.facts import PairFacts
-from scd.data.images import Image, ImageDecoder, alpha_holds_data
-from scd.data.layouts import LAYOUTS, SPLIT_FOLDERS
-from scd.data.leaks import copies_of
-from scd.data.lists import find_lists
-from scd.data.pairs import Pair, is_litter, list_rasters, spread
-from scd.data.rasters import read_raster
+from scd.data.dataset import DatasetFiles
+from scd.data.layouts.layout import LAYOUTS, SPLIT_FOLDERS
+from scd.data.pairs import Pair, evenly_spaced, is_litter, list_rasters
 from scd.data.reader import Sample
-from scd.data.survey import survey
-from scd.data.windows import choose_window, cut_into_windows
+from scd.data.splits.leaks import copies_of
+from scd.data.splits.lists import find_lists
+from scd.data.splits.windows import choose_window, cut_into_windows
+from scd.data.survey.cache import survey
+from scd.data.survey.facts import PairFacts
 from scd.errors import DataFaults, UserError
+from scd.raster.files import read_raster
+from scd.raster.images import Image, ImageDecoder, alpha_holds_data
 
 _LABEL_FOLDERS = {
     name.partition("/")[0].casefold() for layout in LAYOUTS.values() for names in layout.labels for name in names
@@ -54,7 +54,7 @@ class Unlabelled:
         folders = _folders(config.root) if config.root and config.root.is_dir() else []
         if folders and not any(folder.name.casefold() in _LABEL_FOLDERS for folder in folders[1:]):
             return cls._of_folders(folders, config)
-        dataset = Dataset(config)
+        dataset = DatasetFiles(config)
         dataset.check(dataset.declared_pairs)
         splits = dataset.splits()
         training = splits.pop("train", [])
@@ -62,7 +62,7 @@ class Unlabelled:
         return cls.of_pairs([pair for pair in training if pair not in leaked], dataset)
 
     @classmethod
-    def of_pairs(cls, pairs: list[Pair], dataset: Dataset) -> "Unlabelled":
+    def of_pairs(cls, pairs: list[Pair], dataset: DatasetFiles) -> "Unlabelled":
         images = [
             replace(pair, scene=f"{pair.scene}_{date + 1}", files=(pair.files[date],) * 2)
             for pair in pairs
@@ -86,7 +86,7 @@ class Unlabelled:
             raise DataFaults(faults)
         if window := config.window or choose_window(images, is_own_scene=False):
             images = cut_into_windows(images, window)
-        examples = (read_raster(image.paths[0], image.window) for image in spread(images, 8))
+        examples = (read_raster(image.paths[0], image.window) for image in evenly_spaced(images, 8))
         return cls._checked(images, ImageDecoder(config.bands, config.nodata, alpha_holds_data(examples)))
 
     @classmethod

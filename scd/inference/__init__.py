@@ -1,1 +1,1 @@
-"""From a network and pairs to maps and scores."""
+"""From raw images to probabilities and maps: the predictor, ensembles, uncertainty and ONNX."""

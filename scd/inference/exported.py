@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from scd.checkpoint import Description
+from scd.checkpoint import CheckpointMetadata
+from scd.devices.runtime import Runtime
 from scd.errors import UserError, first_line, import_extra
 from scd.models import ChangeLogits
-from scd.runtime import Runtime
 
 INPUTS = ("before", "after")
 DESCRIPTION_KEY = "scd"
@@ -32,7 +32,7 @@ def is_exported(path: str | Path) -> bool:
 class Exported:
     """A parsed ONNX file. `graph` is OpenVINO's."""
 
-    description: Description
+    description: CheckpointMetadata
     graph: Any
 
     @classmethod
@@ -46,7 +46,7 @@ class Exported:
             graph = core.read_model(content)
         except Exception as error:  # Protobuf and OpenVINO have no common base for their failures.
             raise UserError(f"damaged, or not written by `scd export` ({first_line(error):.80}).") from error
-        return cls(Description.parse(description), graph)
+        return cls(CheckpointMetadata.parse(description), graph)
 
 
 def load_exported(path: Path) -> Exported:

@@ -7,13 +7,13 @@ from statistics import fmean
 
 from torch import Tensor, nn
 
-from scd.checkpoint import Checkpoint, Description
-from scd.errors import UserError, some
+from scd.checkpoint import Checkpoint, CheckpointMetadata
+from scd.devices.runtime import Runtime
+from scd.errors import UserError, join_truncated
+from scd.kernels.folding import fold_batch_norms
+from scd.kernels.gelu import fold_layer_scales
+from scd.kernels.winograd import WinogradConv2d
 from scd.models import ChangeLogits
-from scd.models.convnext import fold_layer_scales
-from scd.models.folding import fold_batch_norms
-from scd.models.winograd import WinogradConv2d
-from scd.runtime import Runtime
 
 
 class TorchNetwork:
@@ -43,7 +43,7 @@ def frozen_copy(model: nn.Module, runtime: Runtime) -> nn.Module:
     return frozen
 
 
-def describe_ensemble(members: Sequence[Description]) -> Description:
+def ensemble_metadata(members: Sequence[CheckpointMetadata]) -> CheckpointMetadata:
     """The first member's description, but trained on all that any member was, and with their mean threshold."""
     first = members[0]
     for number, other in enumerate(members[1:], 2):
@@ -70,11 +70,11 @@ def describe_ensemble(members: Sequence[Description]) -> Description:
     return replace(first, provenance=provenance, threshold=fmean(member.threshold for member in members))
 
 
-def task_difference(one: Description, other: Description) -> str | None:
+def task_difference(one: CheckpointMetadata, other: CheckpointMetadata) -> str | None:
     """Why two networks cannot read the same images, or do not speak of the same classes."""
     names = [[name.casefold() for name in description.legend.names[1:]] for description in (one, other)]
     if names[0] != names[1]:
-        return f"classes ({' against '.join(some(own, 12) for own in names)})"
+        return f"classes ({' against '.join(join_truncated(own, 12) for own in names)})"
     if one.formats != other.formats:
         return f"images ({' and '.join(one.formats)} against {' and '.join(other.formats)})"
     if one.reading.bands != other.reading.bands:

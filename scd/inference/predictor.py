@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scd.checkpoint import Checkpoint, Description, load_checkpoint
-from scd.data.images import where_not_finite
+from scd.checkpoint import Checkpoint, CheckpointMetadata, load_checkpoint
 from scd.data.reader import Array
+from scd.devices.runtime import Runtime
 from scd.errors import UserError
 from scd.inference.exported import Exported, ExportedNetwork, is_exported, load_exported
-from scd.inference.networks import TorchNetwork, describe_ensemble
+from scd.inference.networks import TorchNetwork, ensemble_metadata
 from scd.models.output import ChangeLogits, ChangeProbabilities
-from scd.runtime import Runtime
+from scd.raster.images import where_not_finite
 
 _FLIPS = ((), (1,), (2,), (1, 2))
 
@@ -39,7 +39,7 @@ class Predictor:
         flips: bool = False,
         threshold: float | None = None,
     ) -> None:
-        self.description = describe_ensemble([checkpoint.description for checkpoint in checkpoints])
+        self.description = ensemble_metadata([checkpoint.description for checkpoint in checkpoints])
         self.legend, self.runtime = self.description.legend, runtime
         self.threshold = threshold or self.description.threshold
         self.flips = _FLIPS if flips else _FLIPS[:1]
@@ -133,7 +133,7 @@ def _decode(classes: list[Tensor], is_changed: Tensor, nodata: Tensor) -> Predic
     return Prediction(*(ids | nodata for ids in (*labels, changed)))
 
 
-def _context(description: Description, first: Checkpoint | Exported, threshold: float | None) -> dict[str, Any]:
+def _context(description: CheckpointMetadata, first: Checkpoint | Exported, threshold: float | None) -> dict[str, Any]:
     """What `metrics.json` says of the network, by which `compare` groups runs."""
     trained, chosen = description.provenance, {"threshold": threshold} if threshold else {}
     if trained is None:
@@ -143,7 +143,7 @@ def _context(description: Description, first: Checkpoint | Exported, threshold: 
     return {"epoch": trained.epoch or None, "seed": trained.seed, "settings": settings}
 
 
-def _runtime_for(description: Description, device: str, precision: str | None) -> Runtime:
+def _runtime_for(description: CheckpointMetadata, device: str, precision: str | None) -> Runtime:
     """With no `precision` given, the one that training scored in, if the device is of the same kind."""
     runtime = Runtime.choose(device, precision or "auto")
     trained = description.provenance

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import torch
 
-from scd.models.matmul import fastest_fp32_matmul
-from scd.runtime import Runtime
+from scd.devices.runtime import Runtime
+from scd.kernels.matmul import fastest_fp32_matmul
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")

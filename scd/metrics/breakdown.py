@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from scd.files import atomic_write
 from scd.metrics.intervals import score_intervals
 from scd.metrics.scores import class_scores, defined_mean, margins_of, plain, summary_scores
+from scd.outputs.writing import atomic_write
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from torch import nn
 from scd.errors import UserError, validation_errors
 from scd.models.bisrnet import BiSRNet
 from scd.models.diffusion import DDPMCD, DDPMSCD, DDPMSegmentation
+from scd.models.layers.unet import UNetSpec
 from scd.models.output import ChangeLogits
 from scd.models.pyramid import PyramidNet
-from scd.models.unet import UNetSpec
 
 __all__ = [
     "DDPMCD",

@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from scd.models.attention import Attention, CrossAttention
-from scd.models.backbone import timm
-from scd.models.encoder import Encoder
-from scd.models.layers import by_date, resize
+from scd.models.layers.attention import Attention, CrossAttention
+from scd.models.layers.backbone import timm
+from scd.models.layers.blocks import by_date, resize
+from scd.models.layers.encoder import Encoder
 from scd.models.output import ChangeLogits
 
 _WIDTH = 128

@@ -14,10 +14,10 @@ from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
 
 from scd.errors import UserError
-from scd.models.attention import CrossAttention
-from scd.models.layers import ConvBlock, by_date, cells, resize
+from scd.models.layers.attention import CrossAttention
+from scd.models.layers.blocks import ConvBlock, by_date, cells, resize
+from scd.models.layers.unet import DiffusionFeatures, UNetSpec
 from scd.models.output import ChangeLogits
-from scd.models.unet import DiffusionFeatures, UNetSpec
 
 Indices = Annotated[Sequence[NonNegativeInt], Field(min_length=1, max_length=32)]
 Size = tuple[int, ...]

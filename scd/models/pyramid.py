@@ -14,9 +14,9 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from scd.models.attention import Attention, CrossAttention
-from scd.models.encoder import PyramidEncoder
-from scd.models.layers import ConvBlock, by_date, pad_to_multiple
+from scd.models.layers.attention import Attention, CrossAttention
+from scd.models.layers.blocks import ConvBlock, by_date, pad_to_multiple
+from scd.models.layers.encoder import PyramidEncoder
 from scd.models.output import ChangeLogits
 
 _FINEST, _COARSEST = PyramidEncoder.STRIDES[0], PyramidEncoder.STRIDES[-1]

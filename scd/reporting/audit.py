@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from scd.data.examples import Example
-from scd.data.levels import level_names
-from scd.errors import some
+from scd.data.splits.levels import level_names
+from scd.errors import join_truncated
 from scd.legend import Legend
 from scd.reporting.pages import commonest_changes, write_page
 from scd.reporting.pictures import panels
@@ -25,7 +25,7 @@ def print_audit(audit: dict[str, Any]) -> None:
         changes = commonest_changes(audit["classes"], audit["all"]["from_to"])[:5]
         print_table(["commonest changes", "%"], ([f"{a} -> {b}", percent(share)] for a, b, share in changes))
     for title, names in _leaks(audit).items():
-        say(f"{title}: {some(names, 10)}", "yellow")
+        say(f"{title}: {join_truncated(names, 10)}", "yellow")
     if not _leaks(audit) and len(splits) > 1:
         say("No pair of val or test is a copy of a training pair.")
     for warning in audit["warnings"]:
@@ -57,7 +57,7 @@ def _description(audit: dict[str, Any]) -> str:
 def _overview(audit: dict[str, Any]) -> dict[str, list[str]]:
     rows = {
         "pairs": lambda one: f"{one['pairs']:,}",
-        "sizes": lambda one: some(one["sizes"], 1),
+        "sizes": lambda one: join_truncated(one["sizes"], 1),
         "changed, % of labelled": lambda one: percent(one["changed_share"]),
         "unlabelled, %": lambda one: percent(one["unlabelled_share"]),
         "no-data, %": lambda one: percent(one["nodata_share"]),

@@ -9,14 +9,14 @@ import numpy as np
 import shapely
 
 from scd.config import PredictConfig, as_list
-from scd.files import write_json
 from scd.legend import UNKNOWN, Legend
+from scd.outputs.writing import write_json
+from scd.raster.grids import LONGITUDE_LATITUDE, reprojected, to_ground
 from scd.reporting.formats import write_csv
 from scd.reporting.pages import commonest_changes, write_page
 from scd.reporting.pictures import display_image
 from scd.scenes.findings import Findings
-from scd.scenes.grids import LONGITUDE_LATITUDE, reprojected, to_ground
-from scd.scenes.overview import CloseUp, Doubt, Overview
+from scd.scenes.overview import CloseUp, Overview, UncertainRegion
 from scd.scenes.scene import Patch
 from scd.terminal import amount, percent, print_table, say
 
@@ -77,7 +77,7 @@ def _layers(overview: Overview, legend: Legend) -> dict[str, Any]:
     }
 
 
-def _close_up(doubt: Doubt, patch: Patch) -> dict[str, Any]:
+def _close_up(doubt: UncertainRegion, patch: Patch) -> dict[str, Any]:
     row, column, height, width = doubt.window
     zoom = _CLOSE_UP_SIDE / max(height, width)
     rings = [

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from scd.config import CompareConfig
-from scd.files import write_json, write_text
+from scd.outputs.writing import write_json, write_text
 from scd.reporting.formats import latex_table, markdown_table, markdown_text, write_csv
 from scd.reporting.pages import write_page
 from scd.reporting.plots import plot_costs, plot_differences

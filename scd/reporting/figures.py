@@ -13,8 +13,8 @@ from rich.style import Style
 from rich.text import Text
 
 from scd.data.examples import Example
-from scd.files import atomic_write
 from scd.legend import UNKNOWN, Legend
+from scd.outputs.writing import atomic_write
 from scd.reporting.pictures import display_image, panels, shrink
 from scd.reporting.plots import plot_style
 from scd.terminal import console, say

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from scd.files import write_text
+from scd.outputs.writing import write_text
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

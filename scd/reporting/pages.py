@@ -10,8 +10,8 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from PIL import Image
 
-from scd.files import write_text
 from scd.legend import UNKNOWN, Legend
+from scd.outputs.writing import write_text
 from scd.reporting.pictures import shrink
 from scd.terminal import amount, percent
 

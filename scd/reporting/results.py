@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from scd.data.levels import level_names
-from scd.files import write_json
-from scd.inference.results import Results
+from scd.data.splits.levels import level_names
+from scd.evaluation.results import Results
 from scd.metrics.scores import class_scores, deciding_score, plain, summary_scores
+from scd.outputs.run_folder import COUNTS, METRICS, PAIRS, PICTURE, REPORT
+from scd.outputs.writing import write_json
 from scd.reporting.figures import save_predictions
 from scd.reporting.formats import write_csv
 from scd.reporting.pages import write_page
 from scd.reporting.pictures import panels
 from scd.reporting.plots import plot_curves, plot_reliability
 from scd.reporting.tables import print_scores
-from scd.runs import COUNTS, METRICS, PAIRS, PICTURE, REPORT
 from scd.terminal import say
 
 _COMMONEST_CHANGES = 40

@@ -11,11 +11,11 @@ from typing import Any
 from scd.config import TrackerConfig
 from scd.data.examples import Example
 from scd.errors import UserError, first_line
-from scd.files import write_text
 from scd.legend import UNKNOWN, Legend
 from scd.metrics.scores import HEADLINE_SCORES
+from scd.outputs.run_folder import TRACKER
+from scd.outputs.writing import write_text
 from scd.reporting.pictures import display_image
-from scd.runs import TRACKER
 
 # Otherwise wandb sends crash reports, also when offline. It reads this as it is imported.
 os.environ["WANDB_ERROR_REPORTING"] = "false"

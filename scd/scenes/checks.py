@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from scd.checkpoint import Description
-from scd.data.ground import pixel_size
-from scd.data.images import rescaled
+from scd.checkpoint import CheckpointMetadata
 from scd.errors import UserError
+from scd.raster.images import rescaled
+from scd.raster.pixel_area import pixel_size
 from scd.scenes.inputs import PairFiles
 from scd.scenes.scene import Patch, Scene
 
@@ -49,7 +49,7 @@ def sample_values(patches: list[Patch]) -> list[np.ndarray]:
     return [values[values.any(1)].astype(np.float32) for values in samples]
 
 
-def check_values(samples: list[np.ndarray], description: Description, names: list[str]) -> None:
+def check_values(samples: list[np.ndarray], description: CheckpointMetadata, names: list[str]) -> None:
     normalisation = description.normalisation
     for values, mean, std, name in zip(samples, normalisation.mean, normalisation.std, names, strict=True):
         if not len(values):
@@ -72,7 +72,7 @@ class ValueMatch:
     offsets: np.ndarray
 
     @classmethod
-    def fit(cls, samples: list[np.ndarray], description: Description) -> "ValueMatch":
+    def fit(cls, samples: list[np.ndarray], description: CheckpointMetadata) -> "ValueMatch":
         if not all(len(values) for values in samples):
             raise UserError("match_values: the sampled parts of the scenes hold no data. Narrow them down with aoi=.")
         mean, std = (np.array([measure(values, 0, float) for values in samples]) for measure in (np.mean, np.std))

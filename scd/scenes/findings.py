@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from scd.legend import UNKNOWN, Legend
-from scd.scenes.overview import Doubt, Overview
+from scd.scenes.overview import Overview, UncertainRegion
 
 _DOUBTS, _OVERVIEWS = 8, 6
 
@@ -22,9 +22,9 @@ class Findings:
     areas: np.ndarray = field(default_factory=lambda: np.zeros(256 * 256))
     pairs: list[dict[str, Any]] = field(default_factory=list)
     overviews: list[tuple[float, Overview]] = field(default_factory=list)
-    doubts: list[Doubt] = field(default_factory=list)
+    doubts: list[UncertainRegion] = field(default_factory=list)
 
-    def add_doubts(self, doubts: Iterable[Doubt]) -> None:
+    def add_uncertain_regions(self, doubts: Iterable[UncertainRegion]) -> None:
         self.doubts = nlargest(_DOUBTS, [*self.doubts, *doubts], key=lambda doubt: doubt.weight)
 
     def add_pair(self, overview: Overview, areas: np.ndarray, uncertainty: float | None) -> None:

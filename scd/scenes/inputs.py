@@ -12,9 +12,9 @@ from rasterio.crs import CRS
 
 from scd.config import PredictConfig, as_list
 from scd.data.pairs import list_rasters
-from scd.data.rasters import EXTENSIONS
-from scd.errors import DataFaults, UserError, first_line, some
-from scd.scenes.grids import LONGITUDE_LATITUDE
+from scd.errors import DataFaults, UserError, first_line, join_truncated
+from scd.raster.files import EXTENSIONS
+from scd.raster.grids import LONGITUDE_LATITUDE
 
 _VECTOR_EXTENSIONS = {".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".kml", ".kmz", ".gml"}
 _SCENE_EXTENSIONS = EXTENSIONS | {".vrt", ".img", ".nc"}
@@ -57,7 +57,9 @@ def find_inputs(config: PredictConfig) -> list[PairFiles]:
     stems = {key: Path(file).stem for folder in (*after, *before) for key, file in listings[folder].items()}
     for folder, listing in listings.items():
         if lacking := [stem for key, stem in stems.items() if key not in listing]:
-            faults.append(f"{folder}: it has no file named {some(lacking)}. A pair's files must share their name.")
+            faults.append(
+                f"{folder}: it has no file named {join_truncated(lacking)}. A pair's files must share their name."
+            )
     if faults or not stems:
         raise DataFaults(faults or f"{before[0]} holds no images.")
 

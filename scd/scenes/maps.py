@@ -12,8 +12,8 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioError
 
-from scd.data.rasters import Grid
 from scd.legend import UNKNOWN, Legend
+from scd.raster.files import Grid
 
 MAPS = ("label1", "label2", "change_probability", "uncertainty")
 _TITLES = ("class before the change", "class after the change", "probability of change", "uncertainty")

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scd.data.rasters import Grid, Window
+from scd.raster.files import Grid, Window
 from scd.scenes.inputs import PairFiles
 from scd.scenes.maps import MAPS, Strip
 from scd.scenes.regions import Regions
 from scd.scenes.scene import Patch
-from scd.scenes.streaming import Seen
+from scd.scenes.streaming import TilePrediction
 
 _SIDE = 1400
 _CLOSE_UP_SIDES = 96, 384
@@ -27,7 +27,7 @@ class Overview:
         self.maps = np.empty((len(MAPS), *size), np.uint8)
         self.images: list[np.ndarray] = []
 
-    def add_images(self, seen: Seen) -> Seen:
+    def add_images(self, seen: TilePrediction) -> TilePrediction:
         images = [image[..., :3][seen.tile.block_slices] for image in seen.patch[:2]]
         if not self.images:
             self.images = [np.empty((*self.maps.shape[1:], image.shape[2]), image.dtype) for image in images]
@@ -46,7 +46,7 @@ class Overview:
 
 
 @dataclass(frozen=True)
-class Doubt:
+class UncertainRegion:
     """A region worth a look. `number` is its id in the polygon layer, and `shape` is in the pixels of `grid`."""
 
     files: PairFiles
@@ -75,11 +75,11 @@ class Doubt:
 
 
 class CloseUp(NamedTuple):
-    doubt: Doubt
+    doubt: UncertainRegion
     patch: Patch
 
 
-def doubts_of(regions: Regions, first_number: int, files: PairFiles, grid: Grid) -> Iterator[Doubt]:
+def uncertain_regions(regions: Regions, first_number: int, files: PairFiles, grid: Grid) -> Iterator[UncertainRegion]:
     columns = regions.shapes, regions.kinds.tolist(), regions.areas.tolist(), regions.uncertainties.tolist()
     for number, values in enumerate(zip(*columns, strict=True), first_number):
-        yield Doubt(files, grid, number, *values)
+        yield UncertainRegion(files, grid, number, *values)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import rasterio
 
-from scd.checkpoint import Description
+from scd.checkpoint import CheckpointMetadata
 from scd.config import PredictConfig, as_list
-from scd.data.pairs import spread
-from scd.data.rasters import Grid
+from scd.data.pairs import evenly_spaced
 from scd.errors import DataFaults, UserError
+from scd.raster.files import Grid
+from scd.raster.grids import LONGITUDE_LATITUDE
 from scd.scenes.checks import ValueMatch, check_for_fill, check_pixel_size, check_values, sample_values
-from scd.scenes.grids import LONGITUDE_LATITUDE
 from scd.scenes.inputs import PairFiles, area_of_interest, find_inputs, masked_areas
 from scd.scenes.scene import OutsideArea, SceneOptions, open_scene, probes
 from scd.terminal import say, track
@@ -48,7 +48,7 @@ class Plan:
         return f"{len(self.pairs)} pairs" if len(self.pairs) > 1 else f"{grid.width} x {grid.height} px"
 
 
-def make_plan(config: PredictConfig, description: Description) -> Plan:
+def make_plan(config: PredictConfig, description: CheckpointMetadata) -> Plan:
     inputs, reading = find_inputs(config), description.reading
     options = SceneOptions(
         description.normalisation.bands,
@@ -59,7 +59,7 @@ def make_plan(config: PredictConfig, description: Description) -> Plan:
         area_of_interest(config),
         masked_areas(config),
     )
-    sampled = {files.name for files in spread(inputs, _SAMPLED_PAIRS)}
+    sampled = {files.name for files in evenly_spaced(inputs, _SAMPLED_PAIRS)}
     pairs, samples, faults, row_bytes = [], [], [], 0
     for files in track(inputs, "Checking", len(inputs)):
         try:

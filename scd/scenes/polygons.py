@@ -9,9 +9,9 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from scd.data.rasters import Grid
 from scd.legend import Legend
-from scd.scenes.grids import LONGITUDE_LATITUDE, reprojected, to_ground
+from scd.raster.files import Grid
+from scd.raster.grids import LONGITUDE_LATITUDE, reprojected, to_ground
 from scd.scenes.regions import Regions
 
 POLYGONS, GEOJSON = "changes.gpkg", "changes.geojson"

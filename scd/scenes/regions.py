@@ -10,9 +10,9 @@ from rasterio.features import shapes
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from scd.data.ground import PixelAreas
-from scd.data.runs import find_runs, label_regions
 from scd.legend import UNKNOWN
+from scd.raster.pixel_area import PixelAreas
+from scd.raster.run_length import find_runs, label_regions
 from scd.scenes.maps import Strip
 
 

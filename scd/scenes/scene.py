@@ -14,14 +14,14 @@ from affine import Affine
 from rasterio.enums import ColorInterp
 from rasterio.features import geometry_mask
 
-from scd.data.ground import pixel_size
-from scd.data.images import ImageDecoder, alpha_holds_data
-from scd.data.rasters import MAX_SCENE_SIDE, Grid, Window
 from scd.errors import UserError
-from scd.runs import as_text
-from scd.scenes.grids import offset_in, outline_in, to_pixels, whole_pixels
+from scd.outputs.run_folder import as_text
+from scd.raster.files import MAX_SCENE_SIDE, Grid, Window
+from scd.raster.grids import offset_in, outline_in, to_pixels, whole_pixels
+from scd.raster.images import ImageDecoder, alpha_holds_data
+from scd.raster.pixel_area import pixel_size
+from scd.raster.source import Source, open_source
 from scd.scenes.inputs import Area, PairFiles
-from scd.scenes.sources import Source, open_source
 
 _PROBE_SIDE = 128
 

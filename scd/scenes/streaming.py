@@ -8,16 +8,16 @@ import torch
 from torch import Tensor
 
 from scd.config import Measure
-from scd.data.rasters import Grid
 from scd.inference.predictor import Predictor, decode
-from scd.inference.tiling import Blender, Tile
 from scd.inference.uncertainty import uncertainty
 from scd.models.output import ChangeProbabilities
+from scd.raster.files import Grid
 from scd.scenes.maps import MAPS, Strip
 from scd.scenes.scene import Patch
+from scd.scenes.tiling import Blender, Tile
 
 
-class Seen(NamedTuple):
+class TilePrediction(NamedTuple):
     """`probabilities` is (1 + 2K, H, W): of change, and of each date's classes if the network has any."""
 
     tile: Tile
@@ -25,17 +25,21 @@ class Seen(NamedTuple):
     probabilities: Tensor
 
 
-def look(predictor: Predictor, prepare: Callable[[Patch], Patch] | None, job: tuple[Tile, Patch]) -> Seen:
+def predict_tile(
+    predictor: Predictor, prepare: Callable[[Patch], Patch] | None, job: tuple[Tile, Patch]
+) -> TilePrediction:
     tile, patch = job
     classes, device = predictor.legend.num_classes, predictor.runtime.device
     if patch.nodata.all():
-        return Seen(tile, patch, torch.zeros(1 + 2 * classes * (classes > 1), *patch.nodata.shape, device=device))
+        return TilePrediction(
+            tile, patch, torch.zeros(1 + 2 * classes * (classes > 1), *patch.nodata.shape, device=device)
+        )
     batch = (torch.from_numpy(array)[None].to(device) for array in (prepare(patch) if prepare else patch))
     *dates, change = predictor.probabilities(*batch)
-    return Seen(tile, patch, torch.cat([values[0] for values in (change, *dates) if values is not None]))
+    return TilePrediction(tile, patch, torch.cat([values[0] for values in (change, *dates) if values is not None]))
 
 
-def strips(seen: Iterable[Seen], grid: Grid, predictor: Predictor, measure: Measure) -> Iterator[Strip]:
+def strips(seen: Iterable[TilePrediction], grid: Grid, predictor: Predictor, measure: Measure) -> Iterator[Strip]:
     """`seen` are one scene's tiles, in order."""
     blender = Blender()
     for tile, patch, probabilities in seen:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from scd.checkpoint import Checkpoint
-from scd.errors import UserError, some
+from scd.errors import UserError, join_truncated
 from scd.legend import Legend
-from scd.runs import as_text
+from scd.outputs.run_folder import as_text
 from scd.terminal import say
 
 _CLASS_HEADS = "semantic_heads."
@@ -38,7 +38,7 @@ def load_starting_weights(model: nn.Module, spec: Mapping[str, Any], legend: Leg
             state[key].copy_(_for_bands(weights[key], state[key]))
     new = [name for row, name in enumerate(legend.names) if row not in kept]
     new += sorted({key.partition(".")[0] for key in state.keys() - weights.keys()})
-    say("Starting from a checkpoint" + (f", except for {some(new, 10)}" if new else ""))
+    say("Starting from a checkpoint" + (f", except for {join_truncated(new, 10)}" if new else ""))
 
 
 def _for_bands(weight: Tensor, target: Tensor) -> Tensor:

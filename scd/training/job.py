@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from scd.config import LearningJob
+from scd.devices.process_group import ProcessGroup, join_group
+from scd.devices.runtime import Runtime
 from scd.errors import UserError
-from scd.files import output_folder, reopened_folder
-from scd.group import Group, join_group
-from scd.runs import BEST, LAST, LOG, TRACKER
-from scd.runtime import Runtime
+from scd.outputs.run_folder import BEST, LAST, LOG, TRACKER
+from scd.outputs.writing import output_folder, reopened_folder
 from scd.terminal import say
 
 Config = TypeVar("Config", bound=LearningJob)
 
 
 def run_job(
-    config: Config, outputs: Sequence[str], work: Callable[[Config, Path, Runtime, Group], dict[str, Any]]
+    config: Config, outputs: Sequence[str], work: Callable[[Config, Path, Runtime, ProcessGroup], dict[str, Any]]
 ) -> dict[str, Any]:
     """The last of `outputs` is the JSON file that marks the job as finished, and whose content `work` returns."""
     group = join_group()

@@ -9,11 +9,11 @@ from dataclasses import asdict, dataclass, field
 
 from rich.progress import Progress
 
-from scd.errors import Interrupted, UserError, some
-from scd.files import write_text
+from scd.errors import Interrupted, UserError, join_truncated
+from scd.outputs.run_folder import BEST, LAST, LOG
+from scd.outputs.writing import write_text
 from scd.reporting.tables import print_epoch
 from scd.reporting.tracker import Tracker, tracking
-from scd.runs import BEST, LAST, LOG
 from scd.terminal import progress_bar, say
 from scd.training.signals import StopRequest, deferred_stop
 from scd.training.task import Record, Task
@@ -75,8 +75,8 @@ class Loop:
             if not math.isfinite(sum(losses.values())):
                 raise UserError(
                     f"The loss is not finite in epoch {number}, step {self.epoch.steps + 1}, on the batch of "
-                    f"{some((pair.files[0] for pair in pairs), 64)}. Check these pairs for extreme values, or try a "
-                    "lower optim.lr or trainer.clip_norm=1."
+                    f"{join_truncated((pair.files[0] for pair in pairs), 64)}. Check these pairs for extreme "
+                    "values, or try a lower optim.lr or trainer.clip_norm=1."
                 )
             self.trainer.apply_gradients()
             self.epoch.steps += 1
@@ -91,7 +91,7 @@ class Loop:
 
     def _close_epoch(self, stop: StopRequest) -> None:
         self.group.share_buffers(self.trainer.result)
-        review = self.task.review(len(self.history) + 1, stop.__bool__)
+        review = self.task.validate(len(self.history) + 1, stop.__bool__)
         self._stop_if_asked(stop)
         self._look_at_clock()
         losses = {name: total / self.epoch.steps for name, total in self.epoch.loss_sums.items()}
@@ -132,7 +132,7 @@ class Loop:
 
     def _best_epoch(self, until: int) -> int | None:
         """The first of the best, if the task has a best."""
-        merits = [merit for record in self.history[:until] if (merit := self.task.merit(record)) is not None]
+        merits = [merit for record in self.history[:until] if (merit := self.task.selection_score(record)) is not None]
         return merits.index(max(merits)) + 1 if merits else None
 
     def _announce(self, epoch: int) -> None:

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from scd.config import LossConfig
 from scd.data.normalisation import Normalisation
 from scd.data.reader import Sample
+from scd.devices.process_group import ProcessGroup
+from scd.devices.runtime import Runtime
 from scd.errors import UserError
-from scd.group import Group
 from scd.inference.predictor import Predictor
 from scd.losses import SemanticChangeLoss, masked_mean
-from scd.runtime import Runtime
 
 
 class Objective(nn.Module):
@@ -33,7 +33,7 @@ class ChangeObjective(Objective):
         network: nn.Module,
         normalisation: Normalisation,
         runtime: Runtime,
-        group: Group,
+        group: ProcessGroup,
         config: LossConfig,
         teacher: Predictor | None = None,
     ) -> None:
@@ -64,7 +64,7 @@ class Denoising(Objective):
     """Ho et al.'s simple loss (NeurIPS 2020), on the first image of each sample: predict the noise that was added."""
 
     def __init__(
-        self, unet: nn.Module, normalisation: Normalisation, runtime: Runtime, group: Group, scheduler: Any
+        self, unet: nn.Module, normalisation: Normalisation, runtime: Runtime, group: ProcessGroup, scheduler: Any
     ) -> None:
         super().__init__(unet, normalisation, runtime)
         self.scheduler, self.pool = scheduler, group.mean

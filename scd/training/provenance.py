@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from scd.checkpoint import Checkpoint, Description, Provenance
+from scd.checkpoint import Checkpoint, CheckpointMetadata, Provenance
 from scd.config import FREE_ON_RESUME, TrainConfig, as_list
-from scd.data.dataset import Dataset
+from scd.data.dataset import DatasetFiles
 from scd.data.pairs import Pair
-from scd.data.splits import Splits
+from scd.data.splits.drawing import Splits
+from scd.devices.runtime import Runtime
 from scd.errors import UserError
-from scd.runs import LAST, flatten
-from scd.runtime import Runtime
+from scd.outputs.run_folder import LAST, flatten
 
 # The training pairs' checksum stands for the keys that chose them.
 _NOT_A_SETTING = re.compile(rf"{FREE_ON_RESUME.pattern}|seed|data\.(val_fraction|ratios|place|levels|split_seed)")
 
 
-def inheritance(resumed: Checkpoint | None, ancestors: Sequence[Description]) -> tuple[list[str], list[int | None]]:
+def inheritance(
+    resumed: Checkpoint | None, ancestors: Sequence[CheckpointMetadata]
+) -> tuple[list[str], list[int | None]]:
     """The fingerprints that a run's starting weights and teachers trained on, and the windows they were taken at."""
     if resumed and (own := resumed.description.provenance):
         return own.inherited, own.windows
@@ -28,9 +30,9 @@ def inheritance(resumed: Checkpoint | None, ancestors: Sequence[Description]) ->
     return sorted(seen), [window for origin in origins for window in origin.windows]
 
 
-def describe_origin(
+def run_provenance(
     config: TrainConfig,
-    dataset: Dataset,
+    dataset: DatasetFiles,
     splits: Splits,
     inherited: tuple[list[str], list[int | None]],
     runtime: Runtime,
@@ -57,7 +59,7 @@ def describe_origin(
     return provenance
 
 
-def _settings(config: TrainConfig, dataset: Dataset, training: Sequence[Pair]) -> dict[str, Any]:
+def _settings(config: TrainConfig, dataset: DatasetFiles, training: Sequence[Pair]) -> dict[str, Any]:
     """What can make one run's scores differ from another's, apart from the seed. Files go by name and content."""
     settings = {key: value for key, value in flatten(config.plain()).items() if not _NOT_A_SETTING.fullmatch(key)}
     for key in ("init", "teacher", "model.pretrained", "model.unet"):
@@ -74,7 +76,7 @@ def _identity(path: Path) -> str:
     return f"{path.name}-{zlib.crc32(weights.read_bytes()) if weights.is_file() else 0:08x}"
 
 
-def _checksum(dataset: Dataset, pairs: Sequence[Pair]) -> str:
+def _checksum(dataset: DatasetFiles, pairs: Sequence[Pair]) -> str:
     """Of the classes' names, and each pair's images and label counts."""
     facts = (dataset.facts[pair] for pair in pairs)
     content = dataset.legend.names, sorted((one.fingerprint, one.outcomes.tolist()) for one in facts)

@@ -33,10 +33,10 @@ class Task(Protocol):
     @property
     def resumed(self) -> Progress | None: ...
 
-    def review(self, epoch: int, stop: Callable[[], bool]) -> Record:
+    def validate(self, epoch: int, stop: Callable[[], bool]) -> Record:
         """Look at the result after an epoch, in every process. Returns more entries for the epoch's record."""
 
-    def merit(self, record: Record) -> float | None:
+    def selection_score(self, record: Record) -> float | None:
         """What chooses the best epoch, if there is a choice."""
 
     def save(self, name: str, history: list[Record], training: dict[str, Any] | None) -> None: ...

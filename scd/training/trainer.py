@@ -11,16 +11,16 @@ from torch.nn.parallel import DistributedDataParallel
 
 from scd.config import LearningJob, OptimConfig
 from scd.data.reader import Sample
-from scd.group import Group
-from scd.models.backbone import backbones_of
-from scd.models.matmul import fastest_fp32_matmul
+from scd.devices.process_group import ProcessGroup
+from scd.kernels.matmul import fastest_fp32_matmul
+from scd.models.layers.backbone import backbones_of
 from scd.training.objectives import Objective
 
 
 class Trainer:
     """`model` is trained. `result` is what is scored and saved: the moving average if there is one."""
 
-    def __init__(self, objective: Objective, config: LearningJob, total_steps: int, group: Group) -> None:
+    def __init__(self, objective: Objective, config: LearningJob, total_steps: int, group: ProcessGroup) -> None:
         self.objective, self.config, self.group = objective, config, group
         self.model, self.runtime = objective.network, objective.runtime
         self.steps, self.total_steps = 0, total_steps

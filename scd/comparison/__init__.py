@@ -1,1 +1,0 @@
-"""From finished runs to a table that says which differences are real."""

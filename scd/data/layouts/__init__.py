@@ -1,0 +1,1 @@
+"""One file for each kind of dataset: its folders, legend, label encoding and no-data rule."""

@@ -1,0 +1,1 @@
+"""Which pairs are train, val and test: lists, drawing, change levels, windows and leaks."""

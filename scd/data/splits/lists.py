@@ -1,0 +1,128 @@
+"""Split lists: one pair a line, as a bare name, a file name or anyone's path."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Container, Mapping, Sequence
+from pathlib import Path
+
+from scd.config import SPLITS
+from scd.data.pairs import Pair, find_folder
+from scd.errors import UserError, join_truncated
+from scd.outputs.run_folder import CONFIG, LISTS
+from scd.outputs.writing import write_text
+from scd.raster.files import EXTENSIONS
+
+_LIST_NAME = re.compile(r"(train|val|test)(?:id|idation)?(?:_list|_set)?\.(?:txt|csv)", re.IGNORECASE)
+HEADERS = {
+    "name",
+    "names",
+    "pair",
+    "tile",
+    "file",
+    "files",
+    "filename",
+    "file name",
+    "file_name",
+    "id",
+    "image",
+    "path",
+}
+
+
+def find_lists(root: Path, but: Container[str]) -> dict[str, Path]:
+    """The lists that come with a dataset, at its root or in a folder for them, `but` those of some splits."""
+    # Where a job of ours has written into the root, the lists in its folder are a result and not a source.
+    names = ("list", "lists") if (root / CONFIG).exists() else ("list", "lists", LISTS)
+    folders = [root, *(folder for name in names if (folder := find_folder(root, name)))]
+    found: dict[str, Path] = {}
+    for path in sorted(path for folder in folders for path in folder.iterdir()):
+        match = _LIST_NAME.fullmatch(path.name)
+        if match and (split := match[1].lower()) not in but and found.setdefault(split, path) != path:
+            raise UserError(
+                f"{found[split]} and {path} both list the {split} split. Choose with data.{split}_list=FILE"
+            )
+    return found
+
+
+def apply_lists(
+    lists: Mapping[str, Path], pairs: Sequence[Pair], exclude: str | None, faults: list[str]
+) -> dict[str, list[Pair]]:
+    """The pairs of each list, in the dataset's order."""
+    if not lists:
+        return {}
+    index = NameIndex(pairs)
+    chosen: dict[Pair, str] = {}
+    for split, path in lists.items():
+        entries = _entries(path)
+        if not entries:
+            faults.append(f"{path}: the list is empty.")
+        for line, entry in entries:
+            try:
+                found = index.find(entry, split)
+                if not (found or entry.casefold() in HEADERS or entry.startswith("#")):
+                    raise UserError("is not a pair of the dataset. A list holds one name a line")
+                for pair in found:
+                    if chosen.setdefault(pair, split) != split:
+                        raise UserError(f"is also in {lists[chosen[pair]].name}. A pair belongs to one split")
+            except UserError as error:
+                if not (exclude and re.search(exclude, _parts(entry)[-1])):
+                    faults.append(f"{path}, line {line}: {entry!r} {error}.")
+    return {split: [pair for pair in pairs if chosen.get(pair) == split] for split in lists}
+
+
+def write_lists(splits: Mapping[str, Sequence[Pair]], pairs: Sequence[Pair], folder: Path) -> None:
+    """Lists that `apply_lists` reads back to `splits`. `pairs` is the whole dataset."""
+    uses = Counter(pair.name.casefold() for pair in pairs)
+    folder.mkdir(exist_ok=True)
+    for split in SPLITS:
+        if split in splits:
+            names = [pair.key if uses[pair.name.casefold()] > 1 else pair.name for pair in splits[split]]
+            write_text(folder / f"{split}.txt", "".join(f"{name}\n" for name in names))
+
+
+def read_text(path: Path) -> str:
+    if not path.is_file():
+        raise UserError(f"{path}: the file is missing.")
+    content = path.read_bytes()
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path}: not Unicode text. Save it as UTF-8.") from error
+
+
+def _entries(path: Path) -> list[tuple[int, str]]:
+    # Spreadsheets add quotes, and separators for their empty cells.
+    lines = enumerate(read_text(path).splitlines(), 1)
+    return [(number, entry) for number, line in lines if (entry := line.strip().strip(',;"\t '))]
+
+
+def _parts(entry: str) -> list[str]:
+    return re.split(r"[/\\]", entry)
+
+
+class NameIndex:
+    """A scene's name stands for all its windows. A number stands for a name that lost its leading zeros."""
+
+    def __init__(self, pairs: Sequence[Pair]) -> None:
+        self._pairs: dict[str | int, list[Pair]] = defaultdict(list)
+        for pair in pairs:
+            for name in {pair.name.casefold(), pair.scene.casefold()}:
+                self._pairs[name].append(pair)
+            if pair.scene.isdecimal():
+                self._pairs[int(pair.scene)].append(pair)
+
+    def find(self, entry: str, split: str | None = None) -> list[Pair]:
+        """Of pairs with one name, the folder in the entry decides, or else `split`."""
+        *folders, name = _parts(entry.casefold())
+        stem, dot, extension = name.rpartition(".")
+        spellings: list[str | int] = [name, stem] if dot + extension in EXTENSIONS else [name]
+        if re.fullmatch(r"0|[1-9][0-9]{0,18}", name):
+            spellings.append(int(name))
+        found = next((self._pairs[spelling] for spelling in spellings if spelling in self._pairs), [])
+        found = [p for p in found if p.folder in folders] or [p for p in found if p.folder == split] or found
+        if len(scenes := {pair.files[0] for pair in found}) > 1:
+            raise UserError(
+                f"could be any of {join_truncated(sorted(scenes))}. Write its folder and name, as in val/{name}"
+            )
+        return found

@@ -1,0 +1,1 @@
+"""Reading every pair once: statistics, fingerprints, their cache and the audit."""

@@ -1,0 +1,1 @@
+"""Where a network runs: the device, the precision and the processes."""

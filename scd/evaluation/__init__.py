@@ -1,0 +1,1 @@
+"""Choosing pairs, scoring a network's or anyone's predictions of them, and comparing runs."""

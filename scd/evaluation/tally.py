@@ -1,0 +1,102 @@
+"""What is kept while pairs are scored one by one: their counts, and the few that pictures will show."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from scd.config import Measure
+from scd.data.dataset import DatasetFiles
+from scd.data.examples import Example, choose_examples
+from scd.data.pairs import Pair, unique_names
+from scd.data.survey.facts import outcomes_and_objects
+from scd.inference.uncertainty import image_uncertainty
+from scd.legend import UNKNOWN
+from scd.metrics.breakdown import PairCounts
+from scd.metrics.confusion import Confusion
+from scd.metrics.reliability import Reliability
+from scd.metrics.scores import deciding_score, margins_of, summary_scores
+
+_SAMPLES, _EXTREMES = 6, 4
+
+
+@dataclass
+class Tally:
+    """`ranked` holds the worst and the best pairs so far, worst first, under (score, tie-break, position)."""
+
+    confusion: Confusion
+    counts: PairCounts
+    sampled: set[int]
+    reliability: dict[Measure, Reliability] = field(default_factory=dict)
+    samples: dict[int, Example] = field(default_factory=dict)
+    ranked: list[tuple[tuple[float, int, int], Example]] = field(default_factory=list)
+
+    @classmethod
+    def start(cls, dataset: DatasetFiles, pairs: Sequence[Pair]) -> "Tally":
+        counts = PairCounts(
+            np.array(unique_names(pairs)),
+            np.array([dataset.facts[pair].fingerprint for pair in pairs]),
+            np.zeros((len(pairs), 3, len(dataset.legend.names)), np.int64),
+            np.array([(dataset.facts[pair].object_count, 0) for pair in pairs]),
+        )
+        shown = set(choose_examples(pairs, dataset.facts, _SAMPLES))
+        sampled = {position for position, pair in enumerate(pairs) if pair in shown}
+        return cls(Confusion(dataset.legend.num_classes), counts, sampled)
+
+    def count(self, position: int, example: Example) -> None:
+        own = Confusion(self.confusion.num_classes)
+        own.update(*map(torch.from_numpy, (*example.truth, *example.predicted)))
+        self.confusion.add(own)
+        self.counts.margins[position] = margins = margins_of(own.matrix.numpy())
+        self.counts.objects[position, 1] = _predicted_objects(example)
+        if position in self.sampled:
+            self.samples[position] = example
+        score = float(summary_scores(margins)[deciding_score(own.num_classes)])
+        if not np.isnan(score):
+            # Of two pairs that score 0, the one with more wrong pixels is worse; of two perfect ones, the larger best.
+            balance = 2 * margins[0, 1:].sum() - margins[1:, 1:].sum() // 2
+            self._rank([((score, int(balance), position), example)])
+
+    def count_uncertainty(self, position: int, example: Example, uncertainties: Mapping[Measure, np.ndarray]) -> None:
+        """A pixel is wrong if either date's label is."""
+        assert example.predicted
+        labelled = (example.truth[0] != UNKNOWN) & (example.truth[1] != UNKNOWN)
+        wrong = ((example.truth[0] != example.predicted[0]) | (example.truth[1] != example.predicted[1]))[labelled]
+        for measure, values in uncertainties.items() if len(wrong) else ():
+            own = self._reliability_of(measure)
+            own.count(position, values[labelled], wrong, image_uncertainty(values[labelled], measure))
+
+    def _reliability_of(self, measure: Measure) -> Reliability:
+        if measure not in self.reliability:
+            self.reliability[measure] = Reliability.start(len(self.counts.names))
+        return self.reliability[measure]
+
+    def add(self, other: "Tally") -> None:
+        """Take in another process's pairs."""
+        self.confusion.add(other.confusion)
+        self.counts.margins[:] += other.counts.margins
+        self.counts.objects[:, 1] += other.counts.objects[:, 1]
+        self.samples |= other.samples
+        for measure, reliability in other.reliability.items():
+            self._reliability_of(measure).add(reliability)
+        self._rank(other.ranked)
+
+    @property
+    def examples(self) -> list[Example]:
+        return [self.samples[position] for position in sorted(self.samples)]
+
+    @property
+    def extremes(self) -> dict[str, list[tuple[float, Example]]]:
+        scored, half = [(key[0], example) for key, example in self.ranked], len(self.ranked) // 2
+        return {"best": scored[half:][::-1], "worst": scored[:half]}
+
+    def _rank(self, more: list[tuple[tuple[float, int, int], Example]]) -> None:
+        self.ranked = sorted(self.ranked + more, key=lambda entry: entry[0])
+        del self.ranked[_EXTREMES:-_EXTREMES]
+
+
+def _predicted_objects(example: Example) -> int:
+    """Counted like the true ones, and so only where the truth is known."""
+    before, after = (ids * ((ids != UNKNOWN) & (example.sample.change != UNKNOWN)) for ids in example.predicted)
+    return int(outcomes_and_objects(before, after, ((before | after) > 0).view(np.uint8))[1].sum())

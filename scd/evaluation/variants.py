@@ -1,0 +1,129 @@
+"""Grouping runs that differ only in their seed, and setting each group against a baseline."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scd.config import implied_settings
+from scd.errors import UserError, join_truncated
+from scd.evaluation.finished_runs import Run
+from scd.metrics.intervals import Replicates, difference_interval, resampled_scores
+from scd.metrics.scores import plain, summary_scores
+from scd.outputs.run_folder import as_text
+
+_MODEL = "model.name"
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`settings` holds, as text, only those that differ among the compared runs. `shown` are enough to name it."""
+
+    settings: dict[str, str]
+    shown: dict[str, str]
+    runs: list[Run]
+
+    @property
+    def label(self) -> str:
+        return _as_arguments(self.shown) or "all runs"
+
+
+def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
+    settings = [_settings(run) for run in runs]
+    keys = dict.fromkeys(key for own in settings for key in own)
+    differing = [key for key in keys if len({own.get(key) for own in settings}) > 1]
+    if of_models := _fixed_by_model(differing, settings):
+        notes.append(f"The models also differ in {', '.join(of_models)}. comparison.csv has the values.")
+    variants: dict[str, Variant] = {}
+    repeats = []
+    for run, own in zip(runs, settings, strict=True):
+        distinct = {key: own[key] for key in differing if key in own}
+        variant = Variant(distinct, {key: value for key, value in distinct.items() if key not in of_models}, [])
+        variant = variants.setdefault(variant.label, variant)
+        # The same seed twice is no second observation, and would pass for a very small spread.
+        if any(other.metrics["seed"] == run.metrics["seed"] for other in variant.runs):
+            repeats.append(run.name)
+        else:
+            variant.runs.append(run)
+    if repeats:
+        notes.append(f"Left out, since they repeat another run's settings and seed: {join_truncated(repeats, 10)}.")
+    return list(variants.values())
+
+
+def _fixed_by_model(keys: list[str], settings: list[dict[str, str]]) -> list[str]:
+    """Each model brings a recipe of some twenty settings, which would bury the table."""
+    if not all(_MODEL in own for own in settings):
+        return []
+    models = len({own[_MODEL] for own in settings})
+    return [key for key in keys if key != _MODEL and len({(own[_MODEL], own.get(key)) for own in settings}) == models]
+
+
+def _as_arguments(settings: dict[str, str]) -> str:
+    return " ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def _settings(run: Run) -> dict[str, str]:
+    settings = run.metrics["settings"]
+    if "trainer.epochs" in settings:
+        settings = settings | {key: value for key, value in implied_settings().items() if key not in settings}
+    return {key: as_text(value) for key, value in settings.items()}
+
+
+def choose_baseline(variants: list[Variant], wanted: str | None) -> Variant:
+    """By a run's folder, by some of its settings, or else the first."""
+    if wanted is None:
+        return variants[0]
+    terms = set(wanted.replace(",", " ").split())
+    found = [
+        variant
+        for variant in variants
+        if any(wanted.rstrip("/") in (run.name, str(run.folder)) or run.folder.match(wanted) for run in variant.runs)
+        or terms <= set(_as_arguments(variant.settings).replace(",", " ").split())
+    ]
+    if len(found) != 1:
+        choices = "".join(f"\n  baseline={variant.label.replace(' ', ',')}" for variant in found or variants)
+        raise UserError(f"baseline: {wanted} matches {len(found)} variants. Choose one of{choices}")
+    return found[0]
+
+
+def summarise(variants: list[Variant], baseline: Variant, score: str) -> list[dict[str, Any]]:
+    """Each variant as plain values, the baseline first. Scores are fractions."""
+    ordered = [baseline, *(variant for variant in variants if variant is not baseline)]
+    margins = np.stack([run.margins for variant in ordered for run in variant.runs], axis=1)
+    observed, resampled = summary_scores(margins.sum(0)), resampled_scores(margins)[score]
+    ends = np.cumsum([len(variant.runs) for variant in ordered])
+    columns = [slice(end - len(variant.runs), end) for variant, end in zip(ordered, ends, strict=True)]
+    replicates = [Replicates(observed[score][own], resampled[:, own]) for own in columns]
+    return [
+        {
+            "label": variant.label,
+            "settings": variant.settings,
+            "shown": variant.shown,
+            "runs": [run.name for run in variant.runs],
+            "seeds": [run.metrics["seed"] for run in variant.runs],
+            "values": [None if np.isnan(value) else value for value in ours.observed.tolist()],
+            "mean": plain({name: values[own].mean() for name, values in observed.items()}),
+            "std": plain({name: _spread(values[own]) for name, values in observed.items()}),
+            **_against(ours, replicates[0], len(margins)),
+        }
+        for variant, own, ours in zip(ordered, columns, replicates, strict=True)
+    ]
+
+
+def _against(variant: Replicates, baseline: Replicates, pairs: int) -> dict[str, Any]:
+    if variant is baseline:
+        return {"difference": 0.0, "interval": None, "verdict": "baseline"}
+    difference, low, high = difference_interval(variant, baseline, pairs)
+    if np.isnan(low):
+        return plain({"difference": difference}) | {"interval": None, "verdict": "cannot tell"}
+    if low <= 0 <= high:
+        verdict = "within noise"
+    elif min(len(variant.observed), len(baseline.observed)) < 2:
+        verdict = "needs more seeds"
+    else:
+        verdict = "better" if difference > 0 else "worse"
+    return {"difference": difference, "interval": [low, high], "verdict": verdict}
+
+
+def _spread(values: np.ndarray) -> float:
+    return float(values.std(ddof=1)) if len(values) > 1 else np.nan

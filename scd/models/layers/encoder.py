@@ -1,0 +1,94 @@
+"""A timm network's maps as the networks want them: one at 1/8 size, or a pyramid."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scd.models.layers.backbone import Backbone, timm
+from scd.models.layers.blocks import ConvBlock, cells, pad_to_multiple, resize
+from scd.models.layers.recompute import recomputed
+
+
+class Encoder(Backbone):
+    """Any timm network as (N, bands, H, W) -> (N, `channels`, ceil(H / 8), ceil(W / 8)).
+
+    A ResNet loses the strides of its last two stages, without dilation, as in Bi-SRNet. Other networks keep
+    theirs, and their maps of 1/8 size and smaller are resized to 1/8 and concatenated.
+    """
+
+    STRIDE = 8
+
+    def __init__(self, name: str, bands: int = 3, pretrained: bool | Path = False) -> None:
+        is_resnet = timm().models.is_model_in_modules(name, ["resnet"])
+        options: dict[str, Any] = {"output_stride": self.STRIDE, "out_indices": (4,)} if is_resnet else {}
+        super().__init__(name, bands, pretrained, **options)
+        self.is_resnet = is_resnet
+        if is_resnet:
+            _remove_dilation(self.body)
+        self.levels = [level for level, stride in enumerate(self.strides) if stride >= self.STRIDE]
+        self.channels = sum(self.widths[level] for level in self.levels)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if self.is_resnet:
+            # The layers before 1/8 size do 4% of the work and would hold a quarter of the memory.
+            layers = nn.Sequential(*self.body.children())
+            return layers[-3:](recomputed(layers[:-3], images))
+        padded = pad_to_multiple(images, max(self.strides))
+        maps, size = self.maps(padded), self._reduced(*padded.shape[2:])
+        rows, columns = self._reduced(*images.shape[2:])
+        return torch.cat([resize(maps[level], size) for level in self.levels], 1)[:, :, :rows, :columns]
+
+    def _reduced(self, height: int, width: int) -> tuple[int, int]:
+        return cells(height, self.STRIDE), cells(width, self.STRIDE)
+
+
+class PyramidEncoder(nn.Module):
+    """Any timm network as (N, bands, H, W) -> maps at `STRIDES` with `widths` channels. H and W are multiples of 32.
+
+    The network keeps its own strides, and loses its stages beyond `deepest`. Strided convolutions make the
+    levels that it lacks. For a plain ViT, those are all but 1/16, and the finer ones come from the image.
+    """
+
+    STRIDES = (4, 8, 16, 32)
+
+    def __init__(self, name: str, bands: int, pretrained: bool | Path, deepest: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.backbone = Backbone(name, bands, pretrained, deepest)
+        natural = self.backbone.strides
+        # A ViT's input is scaled so that its patches, of whatever side, cover 16 px.
+        self.patch = natural[0] if len(set(natural)) == 1 else None
+        self.sources = [
+            [index for index, own in enumerate(natural) if (16 if self.patch else own) == stride]
+            for stride in self.STRIDES
+        ]
+        self.levels = nn.ModuleList()
+        for level, (sources, width) in enumerate(zip(self.sources, widths, strict=True)):
+            if sources:
+                self.levels.append(ConvBlock(sum(self.backbone.widths[index] for index in sources), width, 1))
+            elif level:
+                self.levels.append(ConvBlock(widths[level - 1], width, stride=2))
+            else:
+                self.levels.append(nn.Sequential(ConvBlock(bands, width, stride=2), ConvBlock(width, width, stride=2)))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        height, width = images.shape[2:]
+        scaled = resize(images, (height // 16 * self.patch, width // 16 * self.patch)) if self.patch else images
+        maps, pyramid = self.backbone.maps(scaled), [images]
+        for stride, sources, level in zip(self.STRIDES, self.sources, self.levels, strict=True):
+            if not sources:
+                pyramid.append(level(pyramid[-1]))
+                continue
+            features = level(torch.cat([maps[index] for index in sources], 1) if self.patch else maps[sources[0]])
+            size = height // stride, width // stride
+            pyramid.append(resize(features, size) if self.backbone.fixed_size else features)
+        return pyramid[1:]
+
+
+def _remove_dilation(body: nn.Module) -> None:
+    for module in body.modules():
+        if isinstance(module, nn.Conv2d) and module.dilation != (1, 1):
+            module.dilation = (1, 1)
+            module.padding = (module.kernel_size[0] // 2, module.kernel_size[1] // 2)

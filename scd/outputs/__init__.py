@@ -1,0 +1,1 @@
+"""Writing results safely, and the names in a run folder."""

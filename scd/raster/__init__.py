@@ -1,0 +1,1 @@
+"""The only code that opens an image or a vector file: pixels, declarations, no-data, grids and warping."""

@@ -1,0 +1,136 @@
+"""All that a run needs before its first step. Every mistake in its input shows here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from scd.checkpoint import Checkpoint, CheckpointMetadata, load_checkpoint
+from scd.config import TrainConfig
+from scd.data.augment import Augmenter
+from scd.data.conditions import Conditions, read_conditions
+from scd.data.dataset import DatasetFiles
+from scd.data.loader import TrainingBatches
+from scd.data.pairs import Pair
+from scd.data.sampling import sampling_weights
+from scd.data.splits.drawing import Splits
+from scd.data.synthetic import with_synthetic_pairs
+from scd.devices.process_group import ProcessGroup
+from scd.devices.runtime import Runtime
+from scd.errors import UserError
+from scd.evaluation.scoring import validate
+from scd.inference.networks import task_difference
+from scd.inference.predictor import Predictor
+from scd.metrics.scores import compute_scores, deciding_score
+from scd.models import UNetSpec, build_model, is_binary, with_unet_read
+from scd.outputs.run_folder import LAST
+from scd.reporting.tracker import flat_scores
+from scd.training.finetune import load_starting_weights
+from scd.training.metadata import network_metadata
+from scd.training.objectives import ChangeObjective
+from scd.training.provenance import inheritance, run_provenance
+from scd.training.task import Progress, Record
+from scd.training.trainer import Trainer
+from scd.training.training_splits import say_if_pretrained_on, training_splits
+
+
+@dataclass(frozen=True)
+class ChangeTask:
+    """The loop's `Task`. `description` is of the network before any epoch."""
+
+    config: TrainConfig
+    folder: Path
+    group: ProcessGroup
+    dataset: DatasetFiles
+    splits: Splits
+    left_out: list[Pair]
+    conditions: Conditions
+    batches: TrainingBatches
+    trainer: Trainer
+    description: CheckpointMetadata
+    resumed: Progress | None
+
+    def validate(self, epoch: int, stop: Callable[[], bool]) -> Record:
+        predictor = Predictor([Checkpoint(self.description, self.trainer.result)], self.trainer.runtime)
+        pairs, workers = self.splits["val"], self.config.trainer.workers
+        (confusion,) = validate(predictor, self.dataset, pairs, workers, self.group, [predictor.threshold], stop)
+        return flat_scores(compute_scores(confusion, self.dataset.legend.names), "val")
+
+    def selection_score(self, record: Record) -> float:
+        """An undefined score loses to any other."""
+        score = record[f"val/{deciding_score(self.dataset.legend.num_classes)}"]
+        return -1 if score is None else score
+
+    def save(self, name: str, history: list[Record], training: dict[str, Any] | None) -> None:
+        provenance = self.description.provenance and replace(self.description.provenance, history=history)
+        Checkpoint(replace(self.description, provenance=provenance), self.trainer.result, training).save(
+            self.folder / name
+        )
+
+
+def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: ProcessGroup) -> ChangeTask:
+    resumed = load_checkpoint(folder / LAST) if group.on_main((folder / LAST).exists) else None
+    source = load_checkpoint(config.init) if config.init and not resumed else None
+    teacher = Predictor.load(config.teacher, str(runtime.device), runtime.precision) if config.teacher else None
+    inherited = inheritance(resumed, [ancestor.description for ancestor in (source, teacher) if ancestor])
+
+    dataset = DatasetFiles(group.on_main(lambda: with_synthetic_pairs(config.data, folder)))
+    if is_binary(config.model):
+        dataset.keep_change_only()
+    conditions = read_conditions(config.conditions, dataset.pairs)
+    group.on_main(lambda: dataset.check(dataset.declared_pairs))  # First, so that the others find it cached.
+    splits, left_out = training_splits(dataset, *inherited)
+    provenance = run_provenance(
+        config, dataset, splits, inherited, runtime, resumed.description.provenance if resumed else None
+    )
+    spec = resumed.description.model if resumed else with_unet_read(config.model)
+    if isinstance(unet := spec.get("unet"), UNetSpec) and spec["pretrained"]:
+        say_if_pretrained_on(dataset, splits, unet.fingerprints)
+    description = resumed.description if resumed else network_metadata(config, spec, dataset, splits["train"])
+    description = replace(description, provenance=provenance)
+    if teacher:
+        _check_teacher(teacher.description, description, config.augment.swap_dates)
+
+    batches = TrainingBatches(
+        splits["train"],
+        dataset.reader,
+        Augmenter(config.augment, description.normalisation),
+        sampling_weights([dataset.facts[pair] for pair in splits["train"]], config.data.sampling),
+        config.trainer,
+        config.seed,
+        runtime.device,
+        group,
+    )
+    model = _starting_model(description.model if source else spec, description, source, config.seed)
+    objective = ChangeObjective(model, description.normalisation, runtime, group, config.loss, teacher)
+    total_steps = config.trainer.epochs * batches.steps_per_epoch
+    trainer = Trainer(objective, config, total_steps, group)
+    return ChangeTask(
+        config, folder, group, dataset, splits, left_out, conditions, batches, trainer, description, _progress(resumed)
+    )
+
+
+def _check_teacher(teacher: CheckpointMetadata, student: CheckpointMetadata, swaps_dates: bool) -> None:
+    if difference := task_difference(teacher, student):
+        raise UserError(f"teacher: it and this run have different {difference}.")
+    if swaps_dates and not (teacher.provenance and teacher.provenance.settings.get("augment.swap_dates")):
+        raise UserError("teacher: it has never seen swapped dates, and would mislead. Set augment.swap_dates=false.")
+
+
+def _progress(last: Checkpoint | None) -> Progress | None:
+    if last and last.training and last.description.provenance:
+        return Progress(last.description.provenance.history, last.training, last.model.state_dict())
+    return None
+
+
+def _starting_model(
+    spec: dict[str, Any], description: CheckpointMetadata, source: Checkpoint | None, seed: int
+) -> nn.Module:
+    torch.manual_seed(seed)
+    model = build_model(spec, description.legend.num_classes, description.normalisation.bands)
+    if source:
+        load_starting_weights(model, spec, description.legend, source)
+    return model

@@ -1,0 +1,48 @@
+"""All that a new network's checkpoints say of it, but for its origin."""
+
+from statistics import median
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from scd.checkpoint import CheckpointMetadata
+from scd.config import TrainConfig
+from scd.data.dataset import DatasetFiles
+from scd.data.normalisation import Normalisation
+from scd.data.pairs import Pair, evenly_spaced
+from scd.data.survey.facts import PairFacts
+from scd.errors import UserError
+from scd.raster.files import read_grid
+from scd.raster.pixel_area import pixel_size
+
+
+def network_metadata(
+    config: TrainConfig, spec: dict[str, Any], dataset: DatasetFiles, training: list[Pair]
+) -> CheckpointMetadata:
+    facts = [dataset.facts[pair] for pair in training]
+    if config.augment.swap_dates and len(set(facts[0].formats)) > 1:
+        raise UserError(
+            f"The dates have {' and '.join(facts[0].formats)}, so they cannot be swapped. Set augment.swap_dates=false."
+        )
+    sizes = [size for pair in evenly_spaced(training, 5) if (size := pixel_size(read_grid(pair.paths[0])))]
+    return CheckpointMetadata(
+        {key: to_jsonable_python(value) for key, value in spec.items() if key != "pretrained"},
+        dataset.legend,
+        _normalisation(spec, facts, config.augment.swap_dates),
+        facts[0].formats,
+        dataset.config.reading,
+        pixel_size=median(sizes) if sizes else None,
+    )
+
+
+def _normalisation(spec: dict[str, Any], facts: list[PairFacts], pooled: bool) -> Normalisation:
+    """A frozen U-Net must see values as it did when it was trained."""
+    if "unet" not in spec:
+        return Normalisation.measure(facts, pooled)
+    own, unet = Normalisation.to_unit_range(facts), spec["unet"]
+    if not (unet and unet.centre and len(unet.centre) == own.bands):
+        return own
+    if not 1 / 4 < max(own.std[0]) / max(unet.reach) < 4:
+        ranges = f"{unet.centre[0]:.4g} ± {unet.reach[0]:.4g}, but these are {own.mean[0][0]:.4g} ± {own.std[0][0]:.4g}"
+        raise UserError(f"model.unet: its images' values were {ranges}. Pretrain on images like these.")
+    return Normalisation.of_both(unet.centre, unet.reach)
