@@ -17,11 +17,11 @@ from scd.data.augment import Augmenter
 from scd.data.dataset import DatasetFiles
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.data.pairs import Pair
+from scd.data.splits.checked import training_splits
 from scd.data.survey.cache import usable_cores
 from scd.legend import SECOND
 from scd.raster.files import _open_scene
 from scd.terminal import console
-from scd.training.training_splits import training_splits
 
 _AUGMENT = Augmenter(AugmentConfig(turns_and_flips=True, crop=None), SECOND_NORMALISATION)
 _PAIRS = 16

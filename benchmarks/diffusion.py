@@ -10,7 +10,7 @@ from torch import Tensor
 
 from benchmarks.measure import Bench, apart, median_seconds, report
 from scd.devices.runtime import Runtime
-from scd.inference.networks import frozen_copy
+from scd.host import tune_process
 from scd.models import DDPMSCD, UNetSpec
 from scd.models.layers.blocks import by_date
 
@@ -62,8 +62,10 @@ def diffusion(bench: Bench) -> None:
 
 @torch.no_grad()
 def _measure(spec: UNetSpec, blocks: list[int] | None, side: int, precision: str | None) -> tuple[float, float]:
+    if precision:
+        tune_process()
     model, runtime = DDPMSCD(unet=spec, blocks=blocks), Runtime.choose("cpu", precision or "fp32")
-    network = frozen_copy(model, runtime) if precision else PlainForm(model, spec)
+    network = runtime.frozen_copy(model, 3) if precision else PlainForm(model, spec)
     images = torch.randn(2, 1, side, side, 3).permute(0, 1, 4, 2, 3)
     before = _peak_megabytes()
     with runtime.autocast() if precision else nullcontext():

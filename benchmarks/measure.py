@@ -23,6 +23,7 @@ from scd.cli.jobs import check_config, compose_config
 from scd.cli.quoting import quote_text
 from scd.data.dataset import DatasetFiles
 from scd.data.synthetic import synthetic_pair
+from scd.kernels.cpu_features import has_cpu_feature
 
 FOLDERS = ("im1", "im2", "label1", "label2")
 
@@ -53,7 +54,7 @@ class Bench:
         for number in numbers:
             for folder, pixels in zip(FOLDERS, self.pairs[number % len(self.pairs)], strict=True):
                 (root / folder).mkdir(parents=True, exist_ok=True)
-                Image.fromarray(np.roll(pixels, number, axis=1)).save(root / folder / f"{number:05d}.png")
+                Image.fromarray(np.roll(pixels, 37 * number, axis=1)).save(root / folder / f"{number:05d}.png")
         return root
 
 
@@ -102,6 +103,6 @@ def report(title: str, ours: float, baseline: float, unit: str, as_cost: bool = 
 def processor() -> str:
     details = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     fields = dict(re.findall(r"^(model name|cpu family)\s*: (.*)", details, re.MULTILINE))
-    bf16 = "with" if torch.cpu._is_avx512_bf16_supported() else "without"
+    bf16 = "with" if has_cpu_feature("avx512_bf16") else "without"
     name = fields.get("model name") or platform.processor()
     return f"{name} (family {fields.get('cpu family', '?')}, {torch.backends.cpu.get_cpu_capability()}, {bf16} bf16)"

@@ -14,10 +14,11 @@ from scd.checkpoint import Checkpoint, CheckpointMetadata
 from scd.cli.jobs import check_config, compose_config
 from scd.data.layouts.layout import BINARY
 from scd.data.normalisation import SECOND_NORMALISATION
-from scd.devices.runtime import Runtime, _keep_freed_memory
+from scd.devices.runtime import Runtime
 from scd.legend import SECOND
 from scd.metrics.confusion import Confusion
-from scd.models import MODELS, build_model, is_binary
+from scd.models import build_model, is_binary
+from scd.registry import MODELS
 
 _PRECISIONS = dict.fromkeys([Runtime.choose("cpu").precision, "fp32"])
 _FOR_LAPTOPS = "pyramid_small", "pyramid_base"
@@ -45,7 +46,7 @@ def _time_our_scoring(maps: list[list[np.ndarray]]) -> float:
 
 def _time_baseline_scoring(maps: list[list[np.ndarray]], at_its_best: bool) -> float:
     if at_its_best:
-        _keep_freed_memory()
+        scd.tune_process()
     dates = [(four[date].astype(np.int64), four[date + 2].astype(np.int64)) for four in maps for date in (0, 1)]
     return 1e3 * median_seconds(lambda: [baseline.count(*date, not at_its_best) for date in dates], 30) / len(maps)
 
@@ -101,6 +102,7 @@ def exported(bench: Bench) -> None:
 def _time_inference(weights: Path, images: list[np.ndarray], precision: str | None) -> float:
     repeats = 11 if len(images[0]) <= 512 else 3
     if precision:
+        scd.tune_process()
         predictor = scd.Predictor.load(weights, "cpu", precision)
         return median_seconds(lambda: predictor.predict(*images), repeats)
     network = baseline.Network().eval()

@@ -43,6 +43,7 @@ def full_run(bench: Bench) -> None:
     data = [f"data.root={bench.dataset}"]
     if bench.dataset is None:
         data = ["data=synthetic", "data.synthetic.pairs=216", "data.synthetic.size=256", "model.pretrained=false"]
+    scd.tune_process()
     network, loading, setup, start = _Stopwatch(), _Stopwatch(), _Stopwatch(), time.perf_counter()
     with (
         network.on(Trainer, "compute_gradients"),

@@ -13,8 +13,8 @@ from affine import Affine
 import scd
 from benchmarks.measure import Bench, apart, open_dataset, report, run_module
 from scd.checkpoint import load_checkpoint
-from scd.commands.profile import profile_checkpoint
-from scd.data.reader import scored_form
+from scd.data.sample import scored_form
+from scd.inference.costs import profile_checkpoint
 
 _SENTINEL_TILE = 10_980
 
@@ -76,10 +76,12 @@ def write_mosaic(folder: Path, tiles: list[list[np.ndarray]], side: int, metres:
 
 
 def _bare_seconds_a_pixel(checkpoint: Path) -> float:
+    scd.tune_process()
     return profile_checkpoint(checkpoint)["latency_ms"] / 1e3 / 512**2
 
 
 def _second_call(settings: list[str], folder: Path) -> float:
+    scd.tune_process()
     for name in ("first", "second"):
         start = time.perf_counter()
         with redirect_stdout(StringIO()):

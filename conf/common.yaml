@@ -2,6 +2,9 @@
 defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
+  - _self_
+
+plugins: null
 
 hydra:
   output_subdir: null

@@ -13,6 +13,7 @@ unet:
 augment:
   turns_and_flips: true
   crop: 64
+  transforms: []
 optim:
   warmup: 0.02
 trainer:

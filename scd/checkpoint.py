@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,19 @@ from torch import Tensor, nn
 from scd.config import Order, Precision, Reading, Share
 from scd.data.normalisation import SECOND_NORMALISATION, Normalisation
 from scd.errors import UserError, first_line, validation_errors
+from scd.kernels.rewrites import difference, plain_copy
 from scd.legend import SECOND, Legend
-from scd.models import build_model
+from scd.models.building import build_model, without_pretraining
+from scd.models.contract import example_logits
 from scd.models.published import import_published, is_published
 from scd.outputs.run_folder import BEST
 from scd.outputs.writing import atomic_write
+from scd.registry import MODELS
 
 FORMAT = "scd"
-VERSION = 2
+VERSION = 3
+
+_PROBE_TOLERANCE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,8 @@ class Provenance:
     `splits` has each pair's fingerprint, by split and key. `drawn` says that the dataset's own folders and lists
     would not give these splits again. `checksum` covers their labels too, which were read in `order`. `inherited`
     has the fingerprints that a fine-tuned network's ancestors trained on, and `windows` every size at which
-    fingerprints were taken. `history` has a record for each finished epoch.
+    fingerprints were taken. `history` has a record for each finished epoch. `origin` has scd's version, and hashes
+    of the code and the data.
     """
 
     splits: dict[str, dict[str, str]]
@@ -44,6 +51,7 @@ class Provenance:
     seed: int
     settings: dict[str, JsonValue]
     history: list[dict[str, int | float | None]]
+    origin: dict[str, str] = field(default_factory=dict)
 
     @property
     def epoch(self) -> int:
@@ -56,9 +64,10 @@ class Provenance:
 
 @dataclass(frozen=True)
 class CheckpointMetadata:
-    """All but the weights. Imported weights have no provenance.
+    """What rebuilds a network and prepares its inputs: architecture, classes, normalisation and threshold.
 
-    A pixel has changed above the probability `threshold`. `pixel_size` is the training data's in metres, if known.
+    `model` is a registered name with plain arguments. A pixel has changed above the probability `threshold`.
+    `pixel_size` is the training data's in metres, if known. Imported weights have no `provenance`.
     """
 
     model: dict[str, Any]
@@ -86,7 +95,7 @@ class CheckpointMetadata:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`training` is what `last.pt` holds beyond this, to go on from."""
+    """A network with its metadata, `description`. `training` is what `last.pt` holds beyond those, to go on from."""
 
     description: CheckpointMetadata
     model: nn.Module
@@ -94,7 +103,8 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         weights = {key: value.cpu().contiguous() for key, value in self.model.state_dict().items()}
-        write_tensors(path, self.description.plain() | {"weights": weights, "training": self.training})
+        content = {"weights": weights, "training": self.training, "probe": _probe(self.description, self.model)}
+        write_tensors(path, self.description.plain() | content)
 
 
 def load_checkpoint(path: str | Path) -> Checkpoint:
@@ -106,13 +116,37 @@ def load_checkpoint(path: str | Path) -> Checkpoint:
     try:
         description, weights = _parse(content := read_tensors(path))
         # The weights are all here, whatever the file says: it must not start a download or name another file.
-        spec = description.model | {"pretrained": False}
+        spec = without_pretraining(description.model)
         with torch.random.fork_rng(devices=[]):
             model = build_model(spec, description.legend.num_classes, description.normalisation.bands)
         _load_weights(model, weights)
+        if (probe := content.get("probe")) and not _gives_probe(description, model, probe):
+            raise UserError(
+                f"model={spec['name']} no longer computes what it did when this was saved. "
+                "Give plugins= the code that it was trained with."
+            )
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
     return Checkpoint(description, model.eval(), content.get("training"))
+
+
+def _gives_probe(description: CheckpointMetadata, model: nn.Module, probe: Sequence[Tensor | None]) -> bool:
+    """Whether a plug-in's network still gives the outputs that were saved with its weights."""
+    found = _probe(description, model) or []
+    return [*map(_shape, found)] == [*map(_shape, probe)] and difference(found, probe) < _PROBE_TOLERANCE
+
+
+def _shape(values: Any) -> Any:
+    return getattr(values, "shape", None)
+
+
+@torch.no_grad()
+def _probe(description: CheckpointMetadata, model: nn.Module) -> list[Tensor | None] | None:
+    """A few of a plug-in's logits for a fixed input. Its file can change, and the same weights then mean otherwise."""
+    if not MODELS[description.model["name"]].is_plugin:
+        return None
+    logits = example_logits(plain_copy(model).cpu(), description.normalisation.bands)
+    return [None if values is None else values[..., ::5, ::5].clone() for values in logits]
 
 
 def write_tensors(path: Path, content: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -23,14 +24,28 @@ from pydantic import (
     model_validator,
 )
 
+from scd.plugins import plugin_source
+from scd.registry import MODELS
+
+_PACKAGE = Path(__file__).parent
+# Inside the package when installed from a wheel, and beside it in a clone.
+CONF = next(folder for folder in (_PACKAGE / "conf", _PACKAGE.parent / "conf") if folder.is_dir())
+
 SPLITS = ("train", "val", "test")
 MAX_WINDOW = 2048
 MAX_CLASSES = 250
 
 # A run may be resumed with other values for these, since they do not change what it learns.
 FREE_ON_RESUME = re.compile(
-    r"out|resume|conditions|preview|compare|tracker\..*|trainer\.(device|workers)|data\.(root|classes|im.|label.|.*_list)"
+    r"out|plugins|resume|conditions|preview|compare|tracker\..*|trainer\.(device|workers)|data\.(root|classes|im.|label.|.*_list)"
 )
+
+
+def as_list(one_or_more: Any) -> list[Any]:
+    """A list as it is, None as an empty one, and anything else as a list of one."""
+    if one_or_more is None:
+        return []
+    return one_or_more if isinstance(one_or_more, list) else [one_or_more]
 
 
 def _expand_home(path: Path) -> Path:
@@ -41,6 +56,8 @@ def _expand_home(path: Path) -> Path:
 def _locate_weights(spec: dict[str, Any]) -> dict[str, Any]:
     """A U-Net may also be a name on the hub, `owner/name`, unless a folder is called like its owner."""
     sources = {key: spec[key] for key in ("pretrained", "unet") if isinstance(spec.get(key), str)}
+    if spec.get("name") in MODELS.plugins:  # Its words may mean anything.
+        sources = {key: source for key, source in sources.items() if _expand_home(Path(source)).exists()}
     if (name := re.fullmatch(r"(\w[\w.-]*)/[\w.-]+", sources.get("unet", ""))) and not Path(name[1]).exists():
         del sources["unet"]
     return spec | {key: str(_expand_home(Path(source))) for key, source in sources.items()}
@@ -78,6 +95,8 @@ Measure = Literal["softmax", "dirichlet_mean", "dirichlet_variance"]
 Bands = Annotated[list[PositiveInt], Field(min_length=1)]
 # NaN is no-data in any case.
 NoData = Annotated[float | None, BeforeValidator(lambda value: None if value != value else value)]
+Transform = Annotated[dict[str, JsonValue], BeforeValidator(lambda one: {"name": one} if isinstance(one, str) else one)]
+Plugins = Annotated[list[Annotated[str, AfterValidator(plugin_source)]], BeforeValidator(as_list)]
 ModelSpec = Annotated[dict[str, Any], AfterValidator(_locate_weights)]
 
 
@@ -91,7 +110,7 @@ class Section(BaseModel):
 class Reading(Section):
     """How files become samples. A checkpoint keeps these, and None takes the checkpoint's value."""
 
-    layout: Literal["second", "landsat_scd", "hi_ucd", "hrscd", "binary", "land_cover"] | None = None
+    layout: str | None = None
     order: Order | None = None
     codes: list[int] | None = None
     bands: Bands | None = None
@@ -140,13 +159,26 @@ class DataConfig(Reading):
 
 
 class LossConfig(Section):
-    consistency: bool
-    balanced_change: bool
+    """Each term's weight. These defaults are `loss=published`. Plug-ins' terms are further keys."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, NonNegativeFloat] = Field(init=False)
+
+    change: NonNegativeFloat = 1.0
     dice: NonNegativeFloat = 0.0
     lovasz: NonNegativeFloat = 0.0
     deep_supervision: NonNegativeFloat = 0.0
-    pseudo_labels: NonNegativeFloat = 0.0
     distillation: NonNegativeFloat = 1.0
+    semantic: NonNegativeFloat = 1.0
+    # The paper's switch, or any other weight.
+    consistency: Annotated[bool | NonNegativeFloat, Field(union_mode="left_to_right")] = True
+    pseudo_labels: NonNegativeFloat = 0.0
+    balanced_change: bool = True
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Of the terms that are on."""
+        return {name: weight for name, weight in self.plain().items() if weight and name != "balanced_change"}
 
 
 class AugmentConfig(Section):
@@ -155,6 +187,7 @@ class AugmentConfig(Section):
     swap_dates: bool = False
     mix: Annotated[float, Field(ge=0, le=1)] = 0.0
     colour_jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    transforms: Annotated[list[Transform], BeforeValidator(as_list)] = []
 
 
 class OptimConfig(Section):
@@ -192,6 +225,7 @@ class TrackerConfig(Section):
 
 class Job(Section):
     out: UserPath | None
+    plugins: Plugins = []
 
 
 class DataJob(Job):
@@ -308,10 +342,6 @@ def implied_settings(section: type[Section] = TrainConfig, prefix: str = "") -> 
     for key, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
             implied |= implied_settings(field.annotation, f"{prefix}{key}.")
-        elif not field.is_required():
+        elif not field.is_required() and key != "plugins":
             implied[f"{prefix}{key}"] = field.default
     return implied
-
-
-def as_list(one_or_more: Any) -> list[Any]:
-    return one_or_more if isinstance(one_or_more, list) else [one_or_more]

@@ -1,8 +1,11 @@
 """The exceptions that stand for a user's mistake, and help in wording them."""
 
+import sysconfig
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 
@@ -57,6 +60,16 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
+def located(error: BaseException) -> str:
+    """An exception in a user's own code: its kind and first line, and where it left that code."""
+    if isinstance(error, UserError):
+        return str(error)
+    libraries = str(Path(__file__).parent), *map(sysconfig.get_path, ("stdlib", "purelib")), "<frozen"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(libraries)]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {first_line(error)}{place}"
+
+
 @contextmanager
 def validation_errors(prefix: str = "") -> Iterator[None]:
     """Reword pydantic's findings as one line a key."""
@@ -69,7 +82,9 @@ def validation_errors(prefix: str = "") -> Iterator[None]:
         for problem in error.errors():
             # Inside a union, pydantic adds the name of each alternative to the key.
             parts = [str(part) for part in problem["loc"]]
-            key = ".".join(part for part in parts if part.isidentifier() and part not in ("bool", "int"))
+            key = ".".join(
+                part for part in parts if part.isidentifier() and part not in ("bool", "int", "float", "str")
+            )
             value = "" if problem["type"] == "missing" else f" (got {problem['input']!r:.80})"
             problems[key] = f"{prefix}{key}: {problem['msg']}{value}"
         raise UserError("\n".join(problems.values())) from error

@@ -6,15 +6,22 @@ is (N, H, W) with 0, 1 and 255. A mean over no pixels is 0, so an empty batch ha
 `pool` averages a count of pixels over parallel processes, so that the mean of their losses is the whole batch's.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from scd.config import LossConfig
+from scd.errors import UserError, located, validation_errors
 from scd.legend import UNKNOWN
 from scd.models.output import ChangeLogits, ChangeProbabilities
+from scd.registry import LOSSES, register_loss
+
+# The key, in `ChangeLogits.extras`, of a list of change logits from inside the network.
+COARSE_CHANGE = "coarse_change"
 
 _CHANGED_SHARE = 0.25
 _SURE = 0.9
@@ -113,52 +120,110 @@ def distillation_loss(
 
 
 @dataclass(frozen=True)
-class SemanticChangeLoss:
-    """The terms of the training loss, by name. Their sum is the loss. The numbers are weights."""
+class LossBatch:
+    """What a registered loss is given beside the logits: the fields of a batch's `Sample`, and the run's settings.
 
-    consistency: bool = True
-    balanced_change: bool = True
+    The maps are (N, H, W) uint8, with 255 for unknown, and the images (N, H, W, bands) in their files' own values.
+    `teacher` has a teacher's probabilities, if there is one.
+    """
+
+    label1: Tensor
+    label2: Tensor
+    change: Tensor
+    image1: Tensor | None = None
+    image2: Tensor | None = None
+    nodata: Tensor | None = None
+    teacher: ChangeProbabilities | None = None
     pool: Pool = torch.clone
-    dice: float = 0
-    lovasz: float = 0
-    deep_supervision: float = 0
-    pseudo_labels: float = 0
-    distillation: float = 1
+    balanced_change: bool = True
+
+    def mean(self, values: Tensor, where: Tensor) -> Tensor:
+        """Of (N, H, W) values where a mask is true: over all processes' pixels, and 0 if there are none."""
+        return masked_mean(values, where, self.pool)
+
+
+class SemanticChangeLoss:
+    """The training loss. `weights` are the keys under `loss.`, and by default give Bi-SRNet's published loss."""
+
+    def __init__(self, pool: Pool = torch.clone, **weights: Any) -> None:
+        with validation_errors("loss."):
+            self.config = LossConfig(**weights)
+        self.pool = pool
+        self.terms = {name: (float(weight), LOSSES[name]) for name, weight in self.config.weights.items()}
 
     def __call__(
-        self,
-        logits: ChangeLogits,
-        label1: Tensor,
-        label2: Tensor,
-        change: Tensor,
-        coarse: Sequence[Tensor] = (),
-        teacher: ChangeProbabilities | None = None,
+        self, logits: ChangeLogits, label1: Tensor, label2: Tensor, change: Tensor, **more: Any
     ) -> dict[str, Tensor]:
-        """`coarse` are change logits from inside the network, for deep supervision."""
-        terms = {"change": change_loss(logits.change, change, self.balanced_change, self.pool)}
-        if self.dice:
-            terms["dice"] = self.dice * dice_loss(logits.change, change, self.pool)
-        if self.lovasz:
-            terms["lovasz"] = self.lovasz * lovasz_loss(logits.change, change, self.pool)
-        if coarse:
-            stages = [coarse_change_loss(stage, change, self.pool) for stage in coarse]
-            terms["deep_supervision"] = self.deep_supervision * torch.stack(stages).mean()
-        if teacher:
-            terms["distillation"] = self.distillation * distillation_loss(logits, teacher, change, self.pool)
-        if logits.semantic1 is None or logits.semantic2 is None:
-            return terms
-        dates = (logits.semantic1, label1), (logits.semantic2, label2)
-        terms["semantic"] = torch.stack([semantic_loss(*date, self.pool) for date in dates]).mean()
-        if self.consistency:
-            terms["consistency"] = consistency_loss(logits.semantic1, logits.semantic2, change, self.pool)
-        if self.pseudo_labels:
-            unlabelled = (change == 0) & (label1 == 0)
-            pseudo = pseudo_label_loss(logits.semantic1, logits.semantic2, unlabelled, self.pool)
-            terms["pseudo_labels"] = self.pseudo_labels * pseudo
+        """The weighted terms by name, whose sum is the loss. `more` are further fields of a `LossBatch`."""
+        batch = LossBatch(label1, label2, change, pool=self.pool, balanced_change=self.config.balanced_change, **more)
+        terms = {}
+        for name, (weight, entry) in self.terms.items():
+            term = _checked_term(name, entry.target, logits, batch) if entry.is_plugin else entry.target(logits, batch)
+            if term is not None:
+                terms[name] = weight * term
         return terms
 
 
+def _checked_term(name: str, loss: Callable[..., Any], logits: ChangeLogits, batch: LossBatch) -> Tensor | None:
+    try:
+        term = loss(logits, batch)
+    except Exception as error:  # It is the user's code, and can raise anything.
+        raise UserError(f"loss.{name}: {located(error)}") from error
+    if term is not None and not (isinstance(term, Tensor) and term.numel() == 1):
+        raise UserError(f"loss.{name} must return a tensor of one value, not {getattr(term, 'shape', term)!r}.")
+    return None if term is None else term.float().reshape(())
+
+
+@register_loss("change")
+def _change(logits: ChangeLogits, batch: LossBatch) -> Tensor:
+    return change_loss(logits.change, batch.change, batch.balanced_change, batch.pool)
+
+
+@register_loss("dice")
+def _dice(logits: ChangeLogits, batch: LossBatch) -> Tensor:
+    return dice_loss(logits.change, batch.change, batch.pool)
+
+
+@register_loss("lovasz")
+def _lovasz(logits: ChangeLogits, batch: LossBatch) -> Tensor:
+    return lovasz_loss(logits.change, batch.change, batch.pool)
+
+
+@register_loss("deep_supervision")
+def _deep_supervision(logits: ChangeLogits, batch: LossBatch) -> Tensor | None:
+    stages = [coarse_change_loss(stage, batch.change, batch.pool) for stage in logits.extras.get(COARSE_CHANGE, ())]
+    return torch.stack(stages).mean() if stages else None
+
+
+@register_loss("distillation")
+def _distillation(logits: ChangeLogits, batch: LossBatch) -> Tensor | None:
+    return distillation_loss(logits, batch.teacher, batch.change, batch.pool) if batch.teacher else None
+
+
+@register_loss("semantic")
+def _semantic(logits: ChangeLogits, batch: LossBatch) -> Tensor | None:
+    if logits.semantic1 is None or logits.semantic2 is None:
+        return None
+    dates = (logits.semantic1, batch.label1), (logits.semantic2, batch.label2)
+    return torch.stack([semantic_loss(*date, batch.pool) for date in dates]).mean()
+
+
+@register_loss("consistency")
+def _consistency(logits: ChangeLogits, batch: LossBatch) -> Tensor | None:
+    if logits.semantic1 is None or logits.semantic2 is None:
+        return None
+    return consistency_loss(logits.semantic1, logits.semantic2, batch.change, batch.pool)
+
+
+@register_loss("pseudo_labels")
+def _pseudo_labels(logits: ChangeLogits, batch: LossBatch) -> Tensor | None:
+    if logits.semantic1 is None or logits.semantic2 is None:
+        return None
+    return pseudo_label_loss(logits.semantic1, logits.semantic2, (batch.change == 0) & (batch.label1 == 0), batch.pool)
+
+
 def masked_mean(values: Tensor, where: Tensor, pool: Pool) -> Tensor:
+    """The mean of `values` where a mask of their shape is true."""
     return (values * where).sum() / _count(where, pool)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.helpers import TINY, cli, write_second
+from tests.helpers import TINY, cli, forget_plugins, write_second
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -18,6 +18,12 @@ def isolated(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(scratch / "cache"))
         patch.chdir(scratch)
         yield
+
+
+@pytest.fixture(autouse=True)
+def without_earlier_plugins():
+    yield
+    forget_plugins()
 
 
 @pytest.fixture(scope="session")

@@ -9,13 +9,16 @@ import pytest
 import rasterio
 from PIL import Image
 
+from scd import plugins, registry
 from scd.cli import main
 from scd.cli.jobs import check_config, compose_config
 from scd.cli.quoting import quote_text
 from scd.data.dataset import DatasetFiles
-from scd.data.reader import scored_form
+from scd.data.sample import scored_form
 from scd.data.synthetic import synthetic_pair
+from scd.devices.runtime import Runtime
 from scd.legend import SECOND
+from scd.models.contract import example_logits
 
 REPOSITORY = Path(__file__).parents[1]
 SECOND_FOLDERS = ("im1", "im2", "label1", "label2")
@@ -47,6 +50,17 @@ def read_json(path):
 
 def history(run):
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def forget_plugins():
+    plugins._forget_files()
+    for kind in (registry.MODELS, registry.LOSSES, registry.LAYOUTS):
+        for name in kind.plugins:
+            del kind._entries[name]
+
+
+def prepared(model, precision):
+    return Runtime.choose("cpu", precision).prepare(model, lambda network: example_logits(network, 3))
 
 
 def open_dataset(root, *overrides):

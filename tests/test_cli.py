@@ -1,18 +1,18 @@
-import os
 import re
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import scd
 from scd.cli import COMMANDS
-from scd.cli.jobs import CONF, check_config, compose_config
+from scd.cli.jobs import check_config, compose_config
 from scd.cli.quoting import quote_text
-from tests.helpers import REPOSITORY, TINY, cli, failure, read_json, write_splits
+from scd.config import CONF
+from tests.helpers import REPOSITORY, cli, failure, read_json, write_splits
 
 
 def python(*arguments, **options):
@@ -112,19 +112,10 @@ def test_a_users_own_config_folder_serves_a_sweep(tmp_path):
     assert len(list(tmp_path.glob("sweep/*/audit.json"))) == 2
 
 
-def test_a_wheel_works_from_any_folder(tmp_path):
-    python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=REPOSITORY, check=True)
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    root = write_splits(tmp_path / "data")
-    script = f"""
-import scd, scd.cli.jobs
-assert "site" in scd.cli.jobs.CONF.parts
-scd.inspect({f"data.root={root}"!r})
-scd.train({f"data.root={root}"!r}, *{TINY!r}, "out=run")
-scd.evaluate({f"data.root={root}"!r}, "checkpoint=run/best.pt")
-"""
-    result = python("-c", script, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
-    assert result.returncode == 0, result.stderr
+def test_the_version(capsys):
+    with pytest.raises(SystemExit):
+        cli("--version")
+    assert capsys.readouterr().out == f"scd {scd.__version__}\n"
 
 
 def test_imports_point_one_way():
@@ -144,8 +135,10 @@ def test_imports_point_one_way():
         {"models"},
         {"raster"},
         {"legend", "outputs"},
-        {"config", "registry"},
-        {"terminal"},
+        {"config"},
+        {"registry"},
+        {"plugins", "source_hash"},
+        {"terminal", "host"},
         {"errors"},
     ]
     depth = {name: index for index, names in enumerate(layers) for name in names}

@@ -121,8 +121,8 @@ def test_profile_counts_the_published_network():
 
 
 def test_scores_can_be_set_against_costs(study, tmp_path, monkeypatch):
-    monkeypatch.setattr("scd.commands.profile._RUNS", 1)
-    monkeypatch.setattr("scd.commands.profile._WARM_UPS", 0)
+    monkeypatch.setattr("scd.inference.costs._RUNS", 1)
+    monkeypatch.setattr("scd.inference.costs._WARM_UPS", 0)
     variants = scd.compare(f"runs={study[1]}", "profile=true", "tracker.mode=disabled", f"out={tmp_path}")["variants"]
     assert variants[0]["profile"]["gflops"] > variants[-1]["profile"]["gflops"]
     assert "Score against cost" in (tmp_path / "comparison.html").read_text()

@@ -17,6 +17,7 @@ from scd.losses import SemanticChangeLoss
 from scd.models import BiSRNet
 from scd.models.layers import attention
 from scd.models.published import import_published
+from tests.helpers import prepared
 
 
 def error(found, expected):
@@ -58,8 +59,8 @@ def test_every_path_has_the_same_state_dict():
     model = BiSRNet(encoder="resnet10t")
     plain = copy.deepcopy(model.state_dict())
     for precision in ("bf16", "fp32"):
-        prepared = Runtime.choose("cpu", precision).prepare(model).state_dict()
-        assert list(prepared) == list(plain) and all(torch.equal(prepared[key], plain[key]) for key in plain)
+        state = prepared(model, precision).state_dict()
+        assert list(state) == list(plain) and all(torch.equal(state[key], plain[key]) for key in plain)
 
 
 @pytest.mark.parametrize(
@@ -67,8 +68,7 @@ def test_every_path_has_the_same_state_dict():
     [(False, False, "cpu, fp32, Winograd"), (True, False, "cpu, bf16, Winograd"), (True, True, "cpu, bf16")],
 )
 def test_the_path_follows_the_processors_features(bf16, amx, path, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: bf16)
-    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: amx)
+    monkeypatch.setattr("scd.devices.runtime.has_cpu_feature", {"avx512_bf16": bf16, "amx_tile": amx}.get)
     assert str(Runtime.choose("cpu")) == path
 
 
@@ -80,7 +80,7 @@ def test_a_training_step_matches_the_baseline(tmp_path):
         if "gamma" in name:
             parameter.data.fill_(0.5)
     torch.save(theirs.state_dict(), tmp_path / "weights.pth")
-    ours = Runtime.choose("cpu", "fp32").prepare(load_checkpoint(tmp_path / "weights.pth").model).train()
+    ours = prepared(load_checkpoint(tmp_path / "weights.pth").model, "fp32").train()
     images = torch.randn(2, 2, 3, 64, 64)
     change = torch.rand(2, 64, 64) > 0.6
     labels = torch.randint(1, 7, (2, 2, 64, 64)) * change

@@ -9,9 +9,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from scd.cli.jobs import check_config, compose_config
 from scd.devices.runtime import Runtime
 from scd.errors import UserError
-from scd.inference.networks import frozen_copy
-from scd.models import MODELS, BiSRNet, PyramidNet, build_model
+from scd.models import BiSRNet, PyramidNet, build_model
 from scd.models.layers.encoder import Encoder
+from scd.registry import MODELS
 
 ENCODERS = [
     "resnet10t",
@@ -29,7 +29,11 @@ def parameter_names(network=BiSRNet, **switches):
 
 
 @pytest.mark.parametrize(
-    ("name", "encoder"), [*((name, "test_resnet") for name in MODELS), *product(["bisrnet", "pyramid_small"], ENCODERS)]
+    ("name", "encoder"),
+    [
+        *((name, "test_resnet") for name in MODELS if name not in MODELS.plugins),
+        *product(["bisrnet", "pyramid_small"], ENCODERS),
+    ],
 )
 def test_contract(name, encoder):
     """Any bands, classes and size; every parameter learns."""
@@ -48,7 +52,7 @@ def test_folding_batch_norm_changes_nothing(encoder):
     with torch.no_grad():
         for norm in (module for module in model.modules() if isinstance(module, torch.nn.BatchNorm2d)):
             norm.weight.uniform_(0.5, 1.5), norm.running_mean.normal_(0, 0.1), norm.running_var.uniform_(0.5, 2)
-        frozen = frozen_copy(model.eval(), Runtime.choose("cpu", "fp32"))
+        frozen = Runtime.choose("cpu", "fp32").frozen_copy(model.eval(), 3)
         torch.testing.assert_close(frozen(*images), model(*images), atol=1e-4, rtol=1e-3)
     assert len(frozen.state_dict()) < len(model.state_dict())
 
@@ -60,7 +64,7 @@ def test_the_fast_path_of_a_convnext_changes_nothing(encoder):
         for key, parameter in model.named_parameters():
             if key.endswith(("gamma", "fc2.bias")):
                 parameter.normal_()
-        frozen = frozen_copy(model.eval(), Runtime.choose("cpu", "fp32"))
+        frozen = Runtime.choose("cpu", "fp32").frozen_copy(model.eval(), 3)
         torch.testing.assert_close(frozen(*images), model(*images), atol=1e-4, rtol=1e-3)
     assert not any(key.endswith("gamma") for key in frozen.encoder.state_dict())
 
@@ -103,7 +107,7 @@ def test_ablations_start_their_common_parts_alike():
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        ({"name": "unet"}, "Choose from bisrnet"),
+        ({"name": "unet"}, "Choose from bisrnet.*plugins="),
         ({"cross_attention": "flase"}, "model.cross_attention: .*flase"),
         ({"depth": 3}, "model.depth"),
         ({"encoder": "resnet35"}, "no network 'resnet35'"),

@@ -17,7 +17,7 @@ from scd.cli.jobs import check_config, compose_config
 from scd.config import AugmentConfig, Reading, implied_settings
 from scd.data.augment import Augmenter
 from scd.data.normalisation import SECOND_NORMALISATION, Normalisation
-from scd.data.reader import Sample
+from scd.data.sample import Sample
 from scd.losses import coarse_change_loss, dice_loss, distillation_loss, lovasz_loss, pseudo_label_loss
 from scd.models import ChangeLogits
 from tests.helpers import TINY, failure, history, open_dataset, pair, read_json, write_second

@@ -9,8 +9,7 @@ from PIL import Image
 
 from scd import load_checkpoint, losses
 from scd.data.normalisation import SECOND_NORMALISATION
-from scd.devices.runtime import Runtime
-from tests.helpers import SECOND_FOLDERS, TINY, cli, open_dataset, read_json, save, truth_of, write_pair
+from tests.helpers import SECOND_FOLDERS, TINY, cli, open_dataset, prepared, read_json, save, truth_of, write_pair
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def test_published_weights_give_published_outputs(shared, seeded, layout, tmp_pa
     assert checkpoint.description.normalisation == SECOND_NORMALISATION
     assert sum(parameter.numel() for parameter in checkpoint.model.parameters()) == reference["parameters"]
     images = [torch.tensor(seeded["normal"](name, (1, 3, 96, 128))) for name in ("im1", "im2")]
-    for prepare in (lambda model: model, Runtime.choose("cpu", "fp32").prepare):
+    for prepare in (lambda model: model, lambda model: prepared(model, "fp32")):
         with torch.no_grad():
             logits = prepare(checkpoint.model)(*images)
         for name, values in logits._asdict().items():

@@ -197,17 +197,25 @@ def test_two_processes_share_a_sweep(tmp_path):
         "--master-addr=127.0.0.1",
         f"--master-port={free_port()}",
     )
-    arguments = f"data.root={root}", *TINY, "trainer.epochs=2", "trainer.device=cpu", "tracker.mode=offline"
+    plugin = f"plugins={REPOSITORY / 'tests/plugins.py'}", "model=awkward", "loss.small=0.1"
+    arguments = (
+        f"data.root={root}",
+        *plugin,
+        *TINY[2:],
+        "trainer.epochs=2",
+        "trainer.device=cpu",
+        "tracker.mode=offline",
+    )
     process = start(
         "-m",
         *arguments,
-        "model.encoder=nothing,test_resnet",
+        "model.width=nothing,8",
         "seed=0,1",
         f"out={tmp_path / 'sweep'}",
         launcher=launcher,
     )
     output = process.communicate()[0]
-    assert process.returncode != 0 and output.count("Job model.encoder=nothing") == 2, output
+    assert process.returncode != 0 and output.count("Job model.width=nothing") == 2, output
     assert output.count("in 2 processes") == output.count("Scores on val") == 2
     runs = sorted(path for path in (tmp_path / "sweep").iterdir() if path.is_dir())
     assert len(runs) == 2
@@ -217,7 +225,7 @@ def test_two_processes_share_a_sweep(tmp_path):
         assert metrics["SeK"] == history(run)[metrics["epoch"] - 1]["val/SeK"]
         assert torch.load(run / "last.pt")["training"]["trainer"]["steps"] == 2 * 3
         assert len(wandb_log(run).history) == 3
-    alone = scd.evaluate(f"checkpoint={run / 'best.pt'}", f"data.root={root}", "device=cpu")
+    alone = scd.evaluate(plugin[0], f"checkpoint={run / 'best.pt'}", f"data.root={root}", "device=cpu")
     assert alone["OA"] == pytest.approx(metrics["OA"], abs=1e-3)
 
 

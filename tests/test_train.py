@@ -7,7 +7,7 @@ import scd
 from scd.config import AugmentConfig
 from scd.data.augment import Augmenter
 from scd.data.normalisation import SECOND_NORMALISATION
-from scd.data.reader import Sample
+from scd.data.sample import Sample
 from tests.helpers import TINY, cli, failure, history, pair, read_json, save, write_pair, write_second, write_splits
 
 

@@ -7,7 +7,7 @@ import torch
 import scd
 from scd.cli.jobs import check_config, compose_config
 from scd.data.normalisation import SECOND_NORMALISATION
-from scd.data.reader import Sample
+from scd.data.sample import Sample
 from scd.devices.process_group import ALONE
 from scd.devices.runtime import Runtime
 from scd.legend import Legend

@@ -3,3 +3,4 @@ crop: null
 swap_dates: false
 mix: 0
 colour_jitter: 0
+transforms: []

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 
+from scd import __version__
 from scd.errors import Interrupted, UserError
 
 COMMANDS = {
@@ -27,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         description="Semantic change detection: where the land changed, from what and to what.",
         epilog="`scd COMMAND --help` lists a command's keys. To begin: scd train experiment=demo",
     )
+    parser.add_argument("--version", action="version", version=f"scd {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
@@ -37,8 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
 
     from scd.cli.launch import launch
+    from scd.host import tune_process
     from scd.terminal import IS_MAIN_PROCESS, say
 
+    tune_process()
     try:
         launch(command, arguments[1:])
     except (UserError, OSError) as error:

@@ -4,7 +4,6 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -12,10 +11,12 @@ from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from scd.cli.options import registered_options
 from scd.cli.resuming import resumed_config
 from scd.config import (
+    CONF,
     CompareConfig,
     DataJob,
     EvaluateConfig,
@@ -29,10 +30,8 @@ from scd.config import (
 )
 from scd.errors import UserError, first_line, validation_errors
 from scd.outputs.run_folder import flatten
-
-_PACKAGE = Path(__file__).parents[1]
-# Inside the package when installed from a wheel, and beside it in a clone.
-CONF = next(folder for folder in (_PACKAGE / "conf", _PACKAGE.parent / "conf") if folder.is_dir())
+from scd.plugins import ensure_loaded, load_plugins
+from scd.terminal import say
 
 _JOBS: dict[str, tuple[type[Job], str]] = {
     "train": (TrainConfig, "scd.commands.train:train"),
@@ -56,15 +55,17 @@ def compose_config(command: str, overrides: Sequence[str], with_hydra: bool = Fa
     outer = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
-        with initialize_config_dir(str(CONF), version_base="1.3"):
+        with registered_options(), initialize_config_dir(str(CONF), version_base="1.3"):
             return compose(command, list(overrides), return_hydra_config=with_hydra)
     finally:
         GlobalHydra.instance().hydra = outer
 
 
 def check_config(command: str, config: DictConfig) -> Any:
+    values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     with validation_errors():
-        return _JOBS[command][0].model_validate(OmegaConf.to_container(config, resolve=True))
+        ensure_loaded(Job(out=None, plugins=values["plugins"]).plugins)
+        return _JOBS[command][0].model_validate(values)
 
 
 def default_config(command: str) -> Any:
@@ -77,7 +78,10 @@ def run_job(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[
         defaults = flatten(default_config(command).plain())
         typed = {override.partition("=")[0].lstrip("+") for override in overrides}
         changed = [key for key, value in flatten(checked.plain()).items() if key in typed or value != defaults.get(key)]
-        checked = resumed_config(checked, changed)
+        checked, asked = resumed_config(checked, changed), checked
+        if checked.plugins and not asked.plugins:
+            say(f"Loading the run's plug-ins: {', '.join(checked.plugins)}")
+            load_plugins(checked.plugins)
     return run_checked(command, checked)
 
 
@@ -94,11 +98,16 @@ def hydra_errors(command: str) -> Iterator[None]:
         raise UserError(f"Cannot read {error.override!r}. Write each argument as key=value.") from error
     except MissingConfigException as error:
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        raise UserError(f"{group}={name} does not exist. Choose from {', '.join(error.options or [])}.") from error
+        hint = ", or load its plug-in with plugins=FILE" if group in ("model", "data") else ""
+        options = ", ".join(error.options or [])
+        raise UserError(f"{group}={name} does not exist. Choose from {options}{hint}.") from error
+    except MissingMandatoryValue as error:
+        raise UserError(f"{error.full_key} has no default. Set it, as in {error.full_key}=VALUE.") from error
     except (HydraException, OmegaConfBaseException) as error:
         if unknown := re.match(r"Could not (?:override|delete) '([^']+)'", str(error)):
             close = difflib.get_close_matches(unknown[1], flatten(default_config(command).plain()), 1)
             hint = f"Did you mean {close[0]}?" if close else f"See `scd {command} --help`."
+            hint += " A plug-in's loss needs plugins=FILE." if unknown[1].startswith("loss.") else ""
             raise UserError(f"`scd {command}` has no key {unknown[1]}. {hint}") from error
         hint = (
             " Write a list as [1,2,3], or add -m to sweep over the values." if "Ambiguous value" in str(error) else ""

@@ -9,9 +9,11 @@ from pathlib import Path
 import hydra
 from omegaconf import DictConfig
 
-from scd.cli.jobs import CONF, hydra_errors, learns, run_job
+from scd.cli.jobs import hydra_errors, learns, run_job
+from scd.cli.options import load_named_plugins, registered_options
 from scd.cli.quoting import quote_text, quoted
 from scd.cli.sweeps import Sweep, asks_for_sweep
+from scd.config import CONF
 from scd.errors import UserError
 from scd.terminal import IS_MAIN_PROCESS
 
@@ -23,6 +25,7 @@ def launch(command: str, arguments: Sequence[str]) -> None:
         return
     arguments = _with_search_path(arguments)
     with hydra_errors(command):
+        load_named_plugins(command, [quote_text(argument, is_sweep=True) for argument in arguments])
         only_prints = any(argument.startswith("-") and argument not in _SWEEP_FLAGS for argument in arguments)
         is_sweep = not only_prints and (
             any(flag in arguments for flag in _SWEEP_FLAGS) or asks_for_sweep(command, arguments)
@@ -57,7 +60,8 @@ def _run_hydra(command: str, arguments: Sequence[str], job: Callable[[DictConfig
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra prints a traceback itself, and exits.
     sys.argv = [f"scd {command}", *arguments]
-    hydra.main(str(CONF), command, version_base="1.3")(task)()
+    with registered_options():
+        hydra.main(str(CONF), command, version_base="1.3")(task)()
 
 
 def _run_alone(command: str, config: DictConfig, overrides: Sequence[str]) -> None:

@@ -2,10 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from scd.config import CONF
+from scd.errors import UserError
+
 _INPUT_PATHS = {
+    "plugins",
     "checkpoint",
     "predictions",
     "resume",
@@ -32,7 +38,35 @@ _ONE_TEXT = {
 }
 
 
+def as_overrides(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """Python values as Hydra's arguments. A mapping sets a section's keys, and its `name` picks the option."""
+    for key, value in values.items():
+        if not prefix and (CONF / key).is_dir():
+            if isinstance(value, str) or (key in ("model", "optim") and isinstance(value, Mapping) and "name" in value):
+                yield f"{key}={value if isinstance(value, str) else value['name']}"
+            if isinstance(value, str):
+                continue
+        if isinstance(value, Mapping) and not prefix:
+            yield from as_overrides(value, f"{key}.")
+        else:
+            yield f"{prefix}{key}={_literal(value)}"
+
+
+def _literal(value: Any) -> str:
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's numbers and arrays.
+    if isinstance(value, str | os.PathLike):
+        return quoted(os.fspath(value), as_is=True)
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple | range):
+        return f"[{','.join(map(_literal, value))}]"
+    if value is None or isinstance(value, int | float):
+        return "null" if value is None else repr(value)
+    raise UserError(f"{value!r:.60} cannot be a setting. Give text, a path, a number, or a list or dict of those.")
+
+
 def quote_text(argument: str, is_sweep: bool = False) -> str:
+    """One typed argument, with its path, name or pattern in Hydra's quotes."""
     key, equals, value = argument.partition("=")
     name = key.lstrip("+")
     is_quoted = re.fullmatch(r"""('.*'|".*")(,('.*'|".*"))*""", value) and not _exists(value)

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from scd.config import FREE_ON_RESUME, LearningJob, implied_settings
+from scd.config import FREE_ON_RESUME, LearningJob, TrainConfig, implied_settings
 from scd.errors import UserError, validation_errors
 from scd.outputs.run_folder import CONFIG, as_text, flatten, saved_config
+from scd.terminal import say
 
 
 def resumed_config(asked: LearningJob, changed: Iterable[str]) -> LearningJob:
@@ -18,10 +19,10 @@ def resumed_config(asked: LearningJob, changed: Iterable[str]) -> LearningJob:
     if ("unet" in saved) != hasattr(asked, "unet"):
         raise UserError(f"resume: {asked.resume} is a run of `scd {'pretrain' if 'unet' in saved else 'train'}`.")
     for key in changed:
-        section, _, name = key.rpartition(".")
+        section, _, name = key.partition(".") if "." in key else ("", "", key)
         if FREE_ON_RESUME.fullmatch(key):
             (saved[section] if section else saved)[name] = wanted[key]
-        elif (own := _settings(saved).get(key)) != wanted[key]:
+        elif (own := _settings(saved).get(key, 0.0 if section == "loss" else None)) != wanted[key]:
             raise UserError(
                 f"resume: the run has {key}={as_text(own)}, and cannot go on with {as_text(wanted[key])}. "
                 "To train on from its weights with other settings, pass init=RUN_DIR/last.pt instead."
@@ -38,8 +39,22 @@ def earlier_run(sweep: Path, config: LearningJob) -> Path | None:
 
     wanted = identity(config.plain())
     folders = sorted(path.parent for path in sweep.glob(f"*/{CONFIG}"))
-    return next((folder for folder in folders if identity(saved_config(folder)) == wanted), None)
+    changes = {folder: _what_changed(folder, config) for folder in folders if identity(saved_config(folder)) == wanted}
+    if changes and all(changes.values()):
+        folder, change = changes.popitem()
+        say(f"{folder.name} has these settings, but {change}. This job starts anew.", "yellow")
+        return None
+    return next((folder for folder, change in changes.items() if not change), None)
+
+
+def _what_changed(folder: Path, config: LearningJob) -> str | None:
+    from scd.training.earlier_runs import what_changed  # Here, since it imports torch.
+
+    return what_changed(folder, config) if isinstance(config, TrainConfig) else None
 
 
 def _settings(config: dict[str, Any]) -> dict[str, Any]:
-    return implied_settings() | flatten(config)
+    """A plug-in's loss that is off may as well not have been loaded."""
+    implied = implied_settings()
+    settings = implied | flatten(config)
+    return {key: value for key, value in settings.items() if value or key in implied or not key.startswith("loss.")}

@@ -19,6 +19,7 @@ from scd.cli.jobs import check_config, compose_config, default_config, learns, r
 from scd.cli.quoting import quoted
 from scd.cli.resuming import earlier_run
 from scd.errors import UserError
+from scd.host import tune_process
 from scd.outputs.run_folder import as_text
 from scd.outputs.writing import dated_folder, free_name
 from scd.terminal import IS_MAIN_PROCESS, PROCESSES, say
@@ -95,6 +96,7 @@ class Sweep:
 
     def job(self, config: DictConfig) -> None:
         """A failure is shown at once. Hydra goes on with the next job, and raises it again when all have run."""
+        tune_process()  # A launcher may have started a new one.
         settings: Any = HydraConfig.get()
         own = {
             override.key_or_group: as_text(override.value())

@@ -66,7 +66,7 @@ def _explanations(rows: list[dict[str, Any]], runs: list[Run]) -> list[str]:
 
 
 def _profile(variant: Variant) -> dict[str, Any]:
-    from scd.commands.profile import profile_checkpoint  # Here, so that a plain comparison need not import torch.
+    from scd.inference.costs import profile_checkpoint  # Here, so that a plain comparison need not import torch.
 
     folder = variant.runs[0].folder
     path = folder / BEST if (folder / BEST).exists() else saved_config(folder).get("checkpoint")

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,20 @@ from scd.checkpoint import load_checkpoint
 from scd.config import TrainConfig
 from scd.data.splits.lists import write_lists
 from scd.data.synthetic import SYNTHETIC_FOLDER
-from scd.devices.process_group import ProcessGroup
+from scd.devices.process_group import ProcessGroup, join_group
 from scd.devices.runtime import Runtime
+from scd.errors import UserError
 from scd.evaluation.results import Results, gather_results
 from scd.evaluation.scoring import score_model, validate
 from scd.evaluation.selection import Selection, reported_split
 from scd.inference.predictor import Predictor
-from scd.outputs.run_folder import BEST, LISTS, LOG, RESULTS
+from scd.outputs.run_folder import BEST, LAST, LISTS, LOG, RESULTS
 from scd.reporting.figures import preview_predictions
 from scd.reporting.results import report_results
 from scd.reporting.tracker import Tracker
 from scd.terminal import say
 from scd.training.change_task import ChangeTask, prepare_task
+from scd.training.earlier_runs import what_changed
 from scd.training.job import run_job
 from scd.training.loop import Loop
 from scd.training.threshold import THRESHOLDS, best_threshold
@@ -30,19 +33,24 @@ _OUTPUTS = (BEST, LISTS, SYNTHETIC_FOLDER, *RESULTS)
 
 def train(config: TrainConfig) -> dict[str, Any]:
     """Returns what the run's `metrics.json` holds. That file is written last, and marks a finished run."""
+    if (earlier := config.resume) and (change := join_group().on_main(partial(what_changed, earlier, config))):
+        raise UserError(
+            f"resume: since {earlier} began, {change}, so it cannot go on as it would have. "
+            f"Restore what it had, or start a new run from its weights with init={earlier / LAST}"
+        )
     return run_job(config, _OUTPUTS, _train)
 
 
 def _train(config: TrainConfig, folder: Path, runtime: Runtime, group: ProcessGroup) -> dict[str, Any]:
-    setup = prepare_task(config, folder, runtime, group)
-    group.on_main(lambda: write_lists(setup.splits, setup.dataset.pairs, folder / LISTS))
-    _introduce(setup)
-    loop = Loop(setup, Tracker())
+    task = prepare_task(config, folder, runtime, group)
+    group.on_main(lambda: write_lists(task.splits, task.dataset.pairs, folder / LISTS))
+    _introduce(task)
+    loop = Loop(task, Tracker())
     with loop.tracked():
         loop.run()
         if config.trainer.tune_threshold:
-            _tune_threshold(setup, runtime)
-        results = _score_best(setup, runtime)
+            _tune_threshold(task, runtime)
+        results = _score_best(task, runtime)
         loop.tracker.log_results(results.metrics, results.tally.examples, results.legend)
     if config.preview:
         preview_predictions(results.tally.examples, results.legend)
@@ -51,27 +59,27 @@ def _train(config: TrainConfig, folder: Path, runtime: Runtime, group: ProcessGr
     return results.metrics
 
 
-def _introduce(setup: ChangeTask) -> None:
-    sizes = ", ".join(f"{len(pairs)} {split}" for split, pairs in setup.splits.items())
-    millions = sum(parameter.numel() for parameter in setup.trainer.model.parameters()) / 1e6
-    processes = f", in {setup.group.size} processes" if setup.group.size > 1 else ""
-    say(f"Training {setup.config.model['name']} ({millions:.1f} M parameters) on {setup.trainer.runtime}{processes}")
-    say(f"Pairs: {sizes}. Classes: {', '.join(setup.dataset.legend.names[1:])}.\nRun: {setup.folder}")
+def _introduce(task: ChangeTask) -> None:
+    sizes = ", ".join(f"{len(pairs)} {split}" for split, pairs in task.splits.items())
+    millions = sum(parameter.numel() for parameter in task.trainer.model.parameters()) / 1e6
+    processes = f", in {task.group.size} processes" if task.group.size > 1 else ""
+    say(f"Training {task.config.model['name']} ({millions:.1f} M parameters) on {task.trainer.runtime}{processes}")
+    say(f"Pairs: {sizes}. Classes: {', '.join(task.dataset.legend.names[1:])}.\nRun: {task.folder}")
 
 
-def _tune_threshold(setup: ChangeTask, runtime: Runtime) -> None:
-    best, workers = load_checkpoint(setup.folder / BEST), setup.config.trainer.workers
-    counts = validate(Predictor([best], runtime), setup.dataset, setup.splits["val"], workers, setup.group, THRESHOLDS)
+def _tune_threshold(task: ChangeTask, runtime: Runtime) -> None:
+    best, workers = load_checkpoint(task.folder / BEST), task.config.trainer.workers
+    counts = validate(Predictor([best], runtime), task.dataset, task.splits["val"], workers, task.group, THRESHOLDS)
     best = replace(best, description=replace(best.description, threshold=best_threshold(counts)))
-    setup.group.on_main(lambda: best.save(setup.folder / BEST))
+    task.group.on_main(lambda: best.save(task.folder / BEST))
     say(f"Change threshold, chosen on val: {best.description.threshold}")
 
 
-def _score_best(setup: ChangeTask, runtime: Runtime) -> Results:
+def _score_best(task: ChangeTask, runtime: Runtime) -> Results:
     """As `evaluate` would: chosen on val, and scored on test if there is one."""
-    best, split = load_checkpoint(setup.folder / BEST), reported_split(setup.splits) or "val"
-    predictor, pairs = Predictor([best], runtime), setup.splits[split]
-    tally = score_model(predictor, setup.dataset, pairs, setup.config.trainer.workers, setup.group)
-    context = predictor.context | {"left_out_of_train": [pair.name for pair in setup.left_out]}
-    history = [json.loads(line) for line in (setup.folder / LOG).read_bytes().splitlines()]
-    return gather_results(setup.dataset, Selection(split, pairs, 0), tally, setup.conditions, context, history)
+    best, split = load_checkpoint(task.folder / BEST), reported_split(task.splits) or "val"
+    predictor, pairs = Predictor([best], runtime), task.splits[split]
+    tally = score_model(predictor, task.dataset, pairs, task.config.trainer.workers, task.group)
+    context = predictor.context | {"left_out_of_train": [pair.name for pair in task.left_out]}
+    history = [json.loads(line) for line in (task.folder / LOG).read_bytes().splitlines()]
+    return gather_results(task.dataset, Selection(split, pairs, 0), tally, task.conditions, context, history)

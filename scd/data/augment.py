@@ -1,6 +1,5 @@
 """Random changes to a training sample. Its dates and maps move together, and each date has its own colours."""
 
-import os
 import random
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,16 +8,11 @@ import numpy as np
 
 from scd.config import AugmentConfig
 from scd.data.normalisation import Normalisation
-from scd.data.reader import Sample
+from scd.data.sample import Sample
+from scd.data.transforms import TARGETS, A, Transforms, compose
 from scd.legend import UNKNOWN
 from scd.raster.images import rescaled
 from scd.raster.orientation import ORIENTATIONS
-
-# Otherwise importing it asks the network for a newer version.
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-import albumentations as A
-
-_TARGETS = ("image", "image2", "mask", "label2", "change", "nodata")
 
 
 class _TurnAndFlip(A.DualTransform):
@@ -32,13 +26,14 @@ class _TurnAndFlip(A.DualTransform):
 
 
 class Augmenter:
+    """Crops, turns, the user's transforms, swapped dates and colour jitter, in that order."""
+
     def __init__(self, config: AugmentConfig, normalisation: Normalisation) -> None:
         self.config, self.normalisation = config, normalisation
         steps = [A.RandomCrop(config.crop, config.crop)] if config.crop else []
         if config.turns_and_flips:
             steps.append(_TurnAndFlip(p=1))
-        targets = {"image2": "image", "label2": "mask", "change": "mask", "nodata": "mask"}
-        self.steps = A.Compose(steps, additional_targets=targets, strict=True, is_check_shapes=False)
+        self.steps, self.transforms = compose(steps), Transforms(config.transforms)
 
     def __call__(self, sample: Sample[np.ndarray], seed: Sequence[int]) -> Sample[np.ndarray]:
         """The result depends on `seed` alone, not on the worker or the order of calls."""
@@ -46,8 +41,11 @@ class Augmenter:
         if config.crop:
             sample = pad(sample, config.crop, config.crop)
         self.steps.set_random_state(generator, random.Random(str(seed)))
-        result = self.steps(**dict(zip(_TARGETS, sample, strict=True)))
-        image1, image2, label1, label2, change, nodata = (result[target] for target in _TARGETS)
+        result = self.steps(**dict(zip(TARGETS, sample, strict=True)))
+        sample = Sample(*(result[target] for target in TARGETS))
+        if config.transforms:
+            sample = self.transforms(sample, np.random.default_rng([*seed, 3]))
+        image1, image2, label1, label2, change, nodata = sample
         if generator.random() < 0.5 and config.swap_dates:
             image1, image2, label1, label2 = image2, image1, label2, label1
         if config.colour_jitter:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scd.data.pairs import Pair, evenly_spaced
-from scd.data.reader import Sample, scored_form
+from scd.data.sample import Sample, scored_form
 from scd.data.survey.facts import PairFacts
 
 

@@ -18,7 +18,8 @@ from scd.config import TrainerConfig
 from scd.data.augment import Augmenter, pad
 from scd.data.dataset import DatasetFiles
 from scd.data.pairs import Pair, in_groups
-from scd.data.reader import Reader, Sample
+from scd.data.reader import Reader
+from scd.data.sample import Sample
 from scd.data.survey.cache import usable_cores
 from scd.devices.process_group import ProcessGroup
 from scd.legend import UNKNOWN

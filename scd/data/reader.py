@@ -3,40 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
 from scd.data.layouts.encodings import Encoding, hi_ucd_layers, to_maps
 from scd.data.layouts.label_decoder import LabelDecoder
 from scd.data.pairs import Pair
+from scd.data.sample import Sample
 from scd.errors import DataFaults, UserError
-from scd.legend import UNKNOWN
 from scd.raster.files import Raster, read_raster
 from scd.raster.images import Image, ImageDecoder
-
-Array = TypeVar("Array")
-
-
-class Sample(NamedTuple, Generic[Array]):
-    """One pair as arrays, or a batch as tensors with a leading axis.
-
-    Images are (H, W, bands) in their files' own values. The maps are (H, W) uint8: `label1` and `label2` hold
-    1..K, 0 where the dataset gives no class because nothing changed, and 255 for unknown; `change` holds 0, 1
-    and 255; `nodata` is 255 where the imagery is missing, and there the other three are 255 too.
-    """
-
-    image1: Array
-    image2: Array
-    label1: Array
-    label2: Array
-    change: Array
-    nodata: Array
-
-
-def scored_form(label: Array, change: Array) -> Array:
-    """SECOND's form of one date, for arrays or tensors: the class where changed, else 0, and 255 if unknown."""
-    return label * ((change == 1) | (label == UNKNOWN)) | change * (change == UNKNOWN)  # type: ignore
 
 
 class Reader(Protocol):

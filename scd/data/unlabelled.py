@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from scd.config import DataConfig
 from scd.data.dataset import DatasetFiles
 from scd.data.layouts.layout import LAYOUTS, SPLIT_FOLDERS
 from scd.data.pairs import Pair, evenly_spaced, is_litter, list_rasters
-from scd.data.reader import Sample
+from scd.data.sample import Sample
+from scd.data.splits.drawing import Splits
 from scd.data.splits.leaks import copies_of
 from scd.data.splits.lists import find_lists
 from scd.data.splits.windows import choose_window, cut_into_windows
@@ -20,6 +22,7 @@ from scd.data.survey.facts import PairFacts
 from scd.errors import DataFaults, UserError
 from scd.raster.files import read_raster
 from scd.raster.images import Image, ImageDecoder, alpha_holds_data
+from scd.terminal import say
 
 _LABEL_FOLDERS = {
     name.partition("/")[0].casefold() for layout in LAYOUTS.values() for names in layout.labels for name in names
@@ -110,3 +113,11 @@ def _folders(root: Path) -> list[Path]:
 
 def _is_held_out(folder: str) -> bool:
     return bool({*SPLIT_FOLDERS["val"], *SPLIT_FOLDERS["test"]} & set(re.findall("[a-z]+", folder.casefold())))
+
+
+def say_if_pretrained_on(dataset: DatasetFiles, splits: Splits, fingerprints: Iterable[str]) -> None:
+    """Warn if a U-Net, whose images have these fingerprints, has seen held-out ones."""
+    known = set(fingerprints)
+    for split in [split for split in splits if split != "train" and known]:
+        if seen := known.intersection(Unlabelled.of_pairs(splits[split], dataset).fingerprints):
+            say(f"The U-Net was pretrained on {len(seen)} images of {split}, which flatters its scores.", "yellow")

@@ -70,12 +70,13 @@ class ProcessGroup:
 
 @cache
 def join_group() -> ProcessGroup:
-    """Joined once and kept, because joining anew for each job of a sweep hangs."""
+    """Joined once and kept, because joining anew for each job of a sweep hangs. The caller's own group serves too."""
     if PROCESSES == 1:
         return ProcessGroup()
-    has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
-    dist.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=_PATIENCE)
-    atexit.register(dist.destroy_process_group)
+    if not dist.is_initialized():
+        has_nccl = torch.cuda.is_available() and dist.is_nccl_available()
+        dist.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=_PATIENCE)
+        atexit.register(dist.destroy_process_group)
     return ProcessGroup(dist.get_rank(), dist.get_world_size(), int(os.environ.get("LOCAL_RANK", 0)))
 
 

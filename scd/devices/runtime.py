@@ -1,38 +1,41 @@
 """Where and in what precision a network runs. The path follows from the device's features, not from timing."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import nn
 
 from scd.errors import UserError
+from scd.kernels.cpu_features import has_cpu_feature
 from scd.kernels.depthwise import use_quick_depthwise
+from scd.kernels.folding import fold_batch_norms, fold_layer_scales
 from scd.kernels.gelu import use_quick_gelu
 from scd.kernels.matmul import fastest_fp32_matmul
+from scd.kernels.rewrites import Rewrite, Trial, freeze_weights, plain_copy, rewritten, use_channels_last
 from scd.kernels.winograd import use_winograd
+from scd.models.contract import example_logits
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 @dataclass(frozen=True)
 class Runtime:
+    """A device and a precision, and the fast path that follows from them."""
+
     device: torch.device
     precision: str
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "auto", local_rank: int = 0) -> "Runtime":
+    def choose(cls, device: str = "auto", precision: str = "auto", local_rank: int | None = None) -> "Runtime":
         """`device` is auto, cpu, cuda or cuda:N; `precision` is auto, fp32, bf16 or fp16."""
         chosen = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device)
         if chosen.type == "cuda" and chosen.index is None:
-            chosen = torch.device("cuda", local_rank)
+            chosen = torch.device("cuda", _current_gpu() if local_rank is None else local_rank)
         if chosen.type == "cuda" and chosen.index >= torch.cuda.device_count():
             raise UserError(f"device={chosen}: torch sees {torch.cuda.device_count()} CUDA devices. Use auto.")
-        if chosen.type == "cuda":
-            torch.cuda.set_device(chosen)
         if precision == "fp16" and chosen.type == "cpu":
             raise UserError("precision=fp16 needs a CUDA device. On the CPU use auto, fp32 or bf16.")
         return cls(chosen, _fastest_precision(chosen) if precision == "auto" else precision)
@@ -44,18 +47,47 @@ class Runtime:
     @property
     def uses_winograd(self) -> bool:
         """With AMX, a direct bf16 convolution leaves the transforms nothing to save."""
-        has_matrix_units = self.precision == "bf16" and torch.cpu._is_amx_tile_supported()
+        has_matrix_units = self.precision == "bf16" and has_cpu_feature("amx_tile")
         return self.device.type == "cpu" and not has_matrix_units
 
-    def prepare(self, model: nn.Module) -> nn.Module:
-        """Put `model` on this path, in place. Its state dict keeps its keys, shapes and values."""
-        model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        use_winograd(model, self.dtype if self.uses_winograd else None)
-        use_quick_depthwise(model, (self.device.type, self.precision) == ("cpu", "bf16"))  # In fp32 it does not gain.
-        if self.device.type == "cpu":
-            use_quick_gelu(model)
-            _keep_freed_memory()
+    def prepare(self, model: nn.Module, trial: Trial) -> nn.Module:
+        """Put `model` on this path for training, in place. Its state dict keeps its keys, shapes and values.
+
+        `trial` runs a network on a fixed input, to show which rewrites leave its outputs as they are.
+        """
+
+        def make_plain() -> nn.Module:
+            plain = plain_copy(model).to(self.device)
+            for module in plain.modules():
+                # Its own branches for training are tried, but not the noise of dropout and batch statistics.
+                module.training = next(module.children(), None) is not None and not hasattr(module, "running_mean")
+            return plain
+
+        model.to(self.device)
+        for rewrite in rewritten(make_plain, self._rewrites(), trial, self.autocast)[1]:
+            rewrite.apply(model)
         return model
+
+    @torch.no_grad()
+    def frozen_copy(self, model: nn.Module, bands: int) -> nn.Module:
+        """A copy on this path for inference, with whatever can be computed once for fixed weights."""
+        folds = Rewrite(fold_batch_norms), Rewrite(fold_layer_scales)
+        rewrites = [*folds, *self._rewrites(), Rewrite(partial(freeze_weights, dtype=self.dtype), rounds=True)]
+
+        def make_plain() -> nn.Module:
+            return plain_copy(model).to(self.device).requires_grad_(False)
+
+        return rewritten(make_plain, rewrites, partial(example_logits, bands=bands), self.autocast)[0]
+
+    def _rewrites(self) -> list[Rewrite]:
+        rewrites = [Rewrite(use_channels_last)]
+        if self.device.type == "cpu":
+            rewrites.append(Rewrite(use_quick_gelu))
+        if (self.device.type, self.precision) == ("cpu", "bf16"):  # In fp32 it does not gain.
+            rewrites.append(Rewrite(partial(use_quick_depthwise, wanted=True)))
+        if self.uses_winograd:
+            rewrites.append(Rewrite(partial(use_winograd, dtype=self.dtype), rounds=True))
+        return rewrites
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
@@ -67,16 +99,11 @@ class Runtime:
         return f"{self.device}, {self.precision}" + (", Winograd" if self.uses_winograd else "")
 
 
+def _current_gpu() -> int:
+    return torch.cuda.current_device() if torch.cuda.is_available() else 0
+
+
 def _fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp16"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
-
-
-def _keep_freed_memory() -> None:
-    """glibc returns every large tensor to the kernel, and pays a page fault for each 4 kB of the next."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, 2**31 - 1)
+    return "bf16" if has_cpu_feature("avx512_bf16") else "fp32"

@@ -11,17 +11,17 @@ from scd.data.dataset import DatasetFiles
 from scd.data.examples import Example
 from scd.data.loader import scoring_batches
 from scd.data.pairs import Pair
-from scd.data.reader import Sample, scored_form
+from scd.data.sample import Sample, scored_form
 from scd.data.survey.cache import read_each
 from scd.devices.process_group import ALONE, ProcessGroup
 from scd.errors import DataFaults
 from scd.evaluation.prediction_folder import PredictionFolder
 from scd.evaluation.tally import Tally
-from scd.inference.predictor import Prediction, Predictor, decode
+from scd.inference.predictor import Predictor
 from scd.inference.uncertainty import MEASURES, uncertainty
 from scd.legend import UNKNOWN, Legend
 from scd.metrics.confusion import Confusion
-from scd.models.output import ChangeProbabilities
+from scd.models.output import ChangeProbabilities, Prediction
 from scd.outputs.run_folder import MAP_FOLDERS
 from scd.raster.files import write_map
 from scd.terminal import progress_bar
@@ -41,9 +41,9 @@ def validate(
     confusions = [Confusion(classes, predictor.runtime.device) for _ in thresholds]
     for _, batch, probabilities in _predictions(predictor, dataset, pairs, workers, group):
         truth = scored_form(batch.label1, batch.change), scored_form(batch.label2, batch.change)
-        anywhere = decode(probabilities, -1, batch.nodata)
+        anywhere = probabilities.decode(-1, batch.nodata)
         for threshold, confusion in zip(thresholds, confusions, strict=True):
-            changed = probabilities.change[:, 0] > threshold
+            changed = probabilities.is_changed(threshold)
             confusion.update(*truth, anywhere.label1 * changed, anywhere.label2 * changed)
         if stop():
             break
@@ -63,7 +63,7 @@ def score_model(
     tally = Tally.start(dataset, pairs)
     names = tally.counts.names.tolist()
     for positions, batch, probabilities in _predictions(predictor, dataset, pairs, workers, group):
-        predicted = decode(probabilities, predictor.threshold, batch.nodata)
+        predicted = probabilities.decode(predictor.threshold, batch.nodata)
         doubts = {
             measure: uncertainty(probabilities, predictor.threshold, predictor.views, measure).cpu().numpy()
             for measure in MEASURES

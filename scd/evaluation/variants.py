@@ -10,7 +10,7 @@ from scd.errors import UserError, join_truncated
 from scd.evaluation.finished_runs import Run
 from scd.metrics.intervals import Replicates, difference_interval, resampled_scores
 from scd.metrics.scores import plain, summary_scores
-from scd.outputs.run_folder import as_text
+from scd.outputs.run_folder import CODE, as_text
 
 _MODEL = "model.name"
 
@@ -31,6 +31,12 @@ class Variant:
 def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
     settings = [_settings(run) for run in runs]
     keys = dict.fromkeys(key for own in settings for key in own)
+    for own in [own for own in settings if "loss.consistency" in own]:
+        own |= {key: "0.0" for key in keys if key.startswith("loss.") and key not in own}  # Its plug-in was not loaded.
+    if len({own[CODE] for own in settings if CODE in own}) > 1:
+        notes.append(f"The runs were trained with different plug-in code. {CODE} is a hash of its source.")
+    else:  # One version of a plug-in, which only some runs use, tells them apart no further.
+        keys.pop(CODE, None)
     differing = [key for key in keys if len({own.get(key) for own in settings}) > 1]
     if of_models := _fixed_by_model(differing, settings):
         notes.append(f"The models also differ in {', '.join(of_models)}. comparison.csv has the values.")
@@ -47,6 +53,11 @@ def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
             variant.runs.append(run)
     if repeats:
         notes.append(f"Left out, since they repeat another run's settings and seed: {join_truncated(repeats, 10)}.")
+    for variant in variants.values():
+        origins = [run.metrics.get("origin", {}) for run in variant.runs]
+        if len({origin.get("source") for origin in origins}) > 1:
+            versions = ", ".join(sorted({origin.get("scd", "before 0.3.0") for origin in origins}))
+            notes.append(f"The seeds of {variant.label} were trained with different code of scd itself ({versions}).")
     return list(variants.values())
 
 

@@ -1,7 +1,6 @@
 """Running a network that `scd export` wrote."""
 
 import json
-import os
 import sys
 import threading
 from dataclasses import dataclass
@@ -19,9 +18,6 @@ from scd.models import ChangeLogits
 
 INPUTS = ("before", "after")
 DESCRIPTION_KEY = "scd"
-
-# Both libraries would otherwise report their use to their makers. OpenVINO does so from its converter, on import.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def is_exported(path: str | Path) -> bool:
@@ -88,6 +84,7 @@ class ExportedNetwork:
 
 @cache
 def _openvino() -> Any:
+    """Without its converter, which reports its use to its makers on import."""
     modules: dict[str, Any] = sys.modules
     is_held_back = modules.setdefault("openvino.tools.ovc", None) is None
     try:

@@ -1,19 +1,16 @@
 """Trained networks, ready to run on raw images: from one checkpoint, or several as an ensemble."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from scd.checkpoint import Checkpoint, CheckpointMetadata
 from scd.devices.runtime import Runtime
 from scd.errors import UserError, join_truncated
-from scd.kernels.folding import fold_batch_norms
-from scd.kernels.gelu import fold_layer_scales
-from scd.kernels.winograd import WinogradConv2d
 from scd.models import ChangeLogits
+from scd.models.contract import run_network
 
 
 class TorchNetwork:
@@ -21,26 +18,13 @@ class TorchNetwork:
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
         self.normalisation, self.runtime = checkpoint.description.normalisation, runtime
-        self.model = frozen_copy(checkpoint.model, runtime)
+        self.model = runtime.frozen_copy(checkpoint.model, self.normalisation.bands)
 
     def __call__(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> ChangeLogits:
-        """A batch on the device, with the fields of a `Sample`."""
+        """Logits for a batch on the device. Images are (N, H, W, bands) in raw values, and `nodata` is (N, H, W)."""
         images = self.normalisation(image1, image2, nodata)
         with self.runtime.autocast():
-            return self.model(*images)
-
-
-def frozen_copy(model: nn.Module, runtime: Runtime) -> nn.Module:
-    """On the runtime's path, with whatever can be computed once for fixed weights."""
-    frozen = copy.deepcopy(model).eval().requires_grad_(False)
-    fold_batch_norms(frozen)
-    fold_layer_scales(frozen)
-    for module in runtime.prepare(frozen).modules():
-        if isinstance(module, WinogradConv2d):
-            module.freeze()
-        elif isinstance(module, nn.Conv2d | nn.Linear):
-            module.to(runtime.dtype)  # Or autocast converts its weights in every call.
-    return frozen
+            return run_network(self.model, *images)
 
 
 def ensemble_metadata(members: Sequence[CheckpointMetadata]) -> CheckpointMetadata:

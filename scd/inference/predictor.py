@@ -1,32 +1,22 @@
 """The one way from raw images to decoded maps, so that validation and evaluation cannot disagree."""
 
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from scd.checkpoint import Checkpoint, CheckpointMetadata, load_checkpoint
-from scd.data.reader import Array
 from scd.devices.runtime import Runtime
 from scd.errors import UserError
 from scd.inference.exported import Exported, ExportedNetwork, is_exported, load_exported
 from scd.inference.networks import TorchNetwork, ensemble_metadata
-from scd.models.output import ChangeLogits, ChangeProbabilities
+from scd.models.output import ChangeLogits, ChangeProbabilities, Prediction
 from scd.raster.images import where_not_finite
 
 _FLIPS = ((), (1,), (2,), (1, 2))
-
-
-class Prediction(NamedTuple, Generic[Array]):
-    """uint8 maps: each date's class where changed, else 0; and 1 where changed. All are 255 at no-data."""
-
-    label1: Array
-    label2: Array
-    change: Array
 
 
 class Predictor:
@@ -93,13 +83,10 @@ class Predictor:
 
     @torch.no_grad()
     def __call__(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> Prediction[Tensor]:
-        """A batch on the device, with the fields of a `Sample`."""
+        """Predict maps for a batch. Images are (N, H, W, bands), in raw values. Returns three (N, H, W) uint8 maps."""
         if self.views > 1:
-            return decode(self.probabilities(image1, image2, nodata), self.threshold, nodata)
-        # One view's logits rank as its probabilities would. Class 0 is no answer inside a changed region.
-        *dates, change = self.networks[0](image1, image2, nodata)
-        classes = [date[:, 1:] for date in dates if date is not None]
-        return _decode(classes, change > math.log(self.threshold / (1 - self.threshold)), nodata)
+            return self.probabilities(image1, image2, nodata).decode(self.threshold, nodata)
+        return self.networks[0](image1, image2, nodata).decode(self.threshold, nodata)
 
     @torch.no_grad()
     def probabilities(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> ChangeProbabilities:
@@ -121,18 +108,6 @@ class Predictor:
                 yield ChangeLogits(*(x.flip(back) if axes and x is not None else x for x in logits))  # type: ignore[arg-type]
 
 
-def decode(probabilities: ChangeProbabilities, threshold: float, nodata: Tensor) -> Prediction[Tensor]:
-    *dates, change = probabilities
-    return _decode([date for date in dates if date is not None], change > threshold, nodata)
-
-
-def _decode(classes: list[Tensor], is_changed: Tensor, nodata: Tensor) -> Prediction[Tensor]:
-    changed = is_changed[:, 0].view(torch.uint8)
-    # `max` is twenty times quicker than `argmax` over this axis on the CPU.
-    labels = [(scores.max(1).indices.byte() + 1) * changed for scores in classes] or [changed, changed]
-    return Prediction(*(ids | nodata for ids in (*labels, changed)))
-
-
 def _context(description: CheckpointMetadata, first: Checkpoint | Exported, threshold: float | None) -> dict[str, Any]:
     """What `metrics.json` says of the network, by which `compare` groups runs."""
     trained, chosen = description.provenance, {"threshold": threshold} if threshold else {}
@@ -140,7 +115,7 @@ def _context(description: CheckpointMetadata, first: Checkpoint | Exported, thre
         return {"epoch": None, "seed": None, "settings": chosen}
     weights = "last" if isinstance(first, Checkpoint) and first.training else "best"
     settings = trained.settings | {"weights": weights} | chosen
-    return {"epoch": trained.epoch or None, "seed": trained.seed, "settings": settings}
+    return {"epoch": trained.epoch or None, "seed": trained.seed, "settings": settings, "origin": trained.origin}
 
 
 def _runtime_for(description: CheckpointMetadata, device: str, precision: str | None) -> Runtime:

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from scd.data.reader import Sample
+from scd.data.sample import Sample
 from scd.errors import import_extra
+from scd.host import environment
 from scd.inference.exported import INPUTS
 
 
+# ONNX Runtime would otherwise report its use to its makers.
+@environment(ORT_DISABLE_TELEMETRY="1")
 def quantised(graph: Any, samples: Iterable[Sample[np.ndarray]]) -> bytes:
     """`samples` show the range of each layer's values."""
     quantization = import_extra("onnxruntime.quantization", "onnx")
@@ -28,6 +31,7 @@ def quantised(graph: Any, samples: Iterable[Sample[np.ndarray]]) -> bytes:
     exact = [
         node.name for node in graph.graph.node if any("head" in name or "attention" in name for name in node.input)
     ]
+    previous = logging.root.manager.disable
     logging.disable(logging.WARNING)  # It advises a step that exporting has already taken.
     try:
         with tempfile.TemporaryDirectory() as scratch:
@@ -43,4 +47,4 @@ def quantised(graph: Any, samples: Iterable[Sample[np.ndarray]]) -> bytes:
             )
             return path.read_bytes()
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(previous)

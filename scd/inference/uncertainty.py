@@ -20,7 +20,7 @@ MEASURES: tuple[Measure, ...] = get_args(Measure)
 def uncertainty(probabilities: ChangeProbabilities, threshold: float, views: int, measure: Measure) -> Tensor:
     """(N, H, W), from 0 to 1. An unchanged pixel gives one answer, and a changed one also each date's class."""
     *dates, change = probabilities
-    changed = change[:, 0] > threshold
+    changed = probabilities.is_changed(threshold)
     of_change = torch.where(changed, change[:, 0], 1 - change[:, 0])
     of_classes = [(date.amax(1), date.shape[1]) for date in dates if date is not None]
     answers = 1 + len(of_classes) * changed

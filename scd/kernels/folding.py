@@ -1,13 +1,14 @@
-"""Folding BatchNorm into the convolution before it, which saves a pass over every map."""
+"""Folding fixed scales into the layer before them, which saves a pass over every map."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 
+import torch
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
-from scd.kernels.winograd import WinogradConv2d
-from scd.models.layers.backbone import backbones_of, timm
+from scd.models.layers.backbone import convnext_blocks, has_timm_parts, timm
 
 
 def fold_batch_norms(model: nn.Module) -> None:
@@ -20,17 +21,31 @@ def fold_batch_norms(model: nn.Module) -> None:
         setattr(parent, name, getattr(norm, "act", nn.Identity()))
 
 
+@torch.no_grad()
+def fold_layer_scales(model: nn.Module) -> None:
+    """ConvNeXt's, in place. That pass would also turn each block's output to fp32."""
+    for block in convnext_blocks(model):
+        if block.gamma is not None:
+            block.mlp.fc2.weight.movedim(0, -1).mul_(block.gamma)
+            block.mlp.fc2.bias.mul_(block.gamma)
+            block.gamma = None
+
+
 def _foldable(model: nn.Module) -> Iterator[tuple[nn.Module, str, nn.Conv2d, nn.BatchNorm2d]]:
-    # Modules that call their children in order, as far as convolutions and their norms go.
-    in_order: list[type] = [nn.Sequential]
+    # The methods that call a module's children in order, as far as convolutions and their norms go.
+    in_order = [nn.Sequential.forward]
     norms: list[type] = [nn.BatchNorm2d]
-    if backbones_of(model):
+    if has_timm_parts(model):
         models, layers = timm().models, timm().layers
-        in_order += models.resnet.BasicBlock, models.resnet.Bottleneck, models.FeatureListNet, layers.ConvNormAct
+        kinds = models.resnet.BasicBlock, models.resnet.Bottleneck, models.FeatureListNet, layers.ConvNormAct
+        in_order += [kind.forward for kind in kinds]
         norms.append(layers.BatchNormAct2d)
-    for parent in model.modules():
-        if isinstance(parent, tuple(in_order)):
-            for (_, first), (name, second) in pairwise(parent.named_children()):
-                # Exact types: a subclass may standardise its weights, or do more than normalise.
-                if type(first) in (nn.Conv2d, WinogradConv2d) and type(second) in norms:
-                    yield parent, name, first, second  # type: ignore[misc]
+    # Unlike `named_children`, this lists a module at every place where it is used.
+    places = {parent: list(parent._modules.items()) for parent in model.modules()}
+    uses = Counter(child for children in places.values() for _, child in children)
+    for parent, children in places.items():
+        for (_, first), (name, second) in pairwise(children) if type(parent).forward in in_order else ():
+            # Exact types: a subclass may standardise its weights, or do more than normalise.
+            is_pair = type(first) is nn.Conv2d and type(second) in norms
+            if is_pair and uses[first] == 1 and getattr(second, "running_mean", None) is not None:
+                yield parent, name, first, second  # type: ignore[misc]

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from scd.kernels.cpu_features import has_cpu_feature
+
 
 def fastest_fp32_matmul() -> AbstractContextManager[None]:
     """Use oneDNN where it is exact. Torch's default, MKL, leaves AVX-512 idle on AMD processors."""
@@ -28,7 +30,7 @@ def _onednn_matmul() -> Iterator[None]:
 @cache
 def _onednn_is_exact() -> bool:
     """oneDNN takes that leave only with AMX. The product below guards against a release that differs."""
-    if not torch.cpu._is_avx512_supported() or torch.cpu._is_amx_tile_supported():
+    if torch.backends.cpu.get_cpu_capability() != "AVX512" or has_cpu_feature("amx_tile"):
         return False
     finer_than_bf16 = torch.full((2, 256, 256), 1 + 2**-16)
     with torch.autocast("cpu", enabled=False), _onednn_matmul():

@@ -14,11 +14,14 @@ from scd.models.layers.backbone import timm
 from scd.models.layers.blocks import by_date, resize
 from scd.models.layers.encoder import Encoder
 from scd.models.output import ChangeLogits
+from scd.registry import register_model
 
 _WIDTH = 128
 _CHANGE_BLOCKS = 6
 
 
+@register_model("sscdl", self_attention=False, cross_attention=False)
+@register_model("bisrnet")
 class BiSRNet(nn.Module):
     """Two normalised images, (N, bands, H, W) each, to `ChangeLogits`.
 

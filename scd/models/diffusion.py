@@ -4,9 +4,9 @@ DDPM-CD: Bandara et al., arXiv 2206.11892. DDPM-segmentation: Baranchuk et al., 
 DDPM-scd joins the first's change head to the second's per-pixel classifier.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
@@ -18,11 +18,19 @@ from scd.models.layers.attention import CrossAttention
 from scd.models.layers.blocks import ConvBlock, by_date, cells, resize
 from scd.models.layers.unet import DiffusionFeatures, UNetSpec
 from scd.models.output import ChangeLogits
+from scd.registry import MODELS, register_model
 
 Indices = Annotated[Sequence[NonNegativeInt], Field(min_length=1, max_length=32)]
 Size = tuple[int, ...]
 
 _HIDDEN = 128, 32
+
+
+def with_unet_read(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """A model config in which a U-Net's folder or name has given way to its `UNetSpec`, and become `pretrained`."""
+    if not isinstance(source := spec.get("unet"), str) or spec.get("name") in MODELS.plugins:
+        return dict(spec)
+    return {**spec, "unet": UNetSpec.read(source), "pretrained": source if spec.get("pretrained") else False}
 
 
 class DiffusionModel(nn.Module):
@@ -38,6 +46,10 @@ class DiffusionModel(nn.Module):
         if (own := unet.network.get("in_channels", 3)) != bands:
             raise UserError(f"model.unet: it takes {own} bands, and the images have {bands}. See data.bands.")
         self.features = DiffusionFeatures(unet, pretrained or None, timesteps, blocks)
+
+    @property
+    def encoder(self) -> nn.Module:
+        return self.features
 
     def forward(self, image1: Tensor, image2: Tensor) -> ChangeLogits:
         if _splits_batches(self) and len(image1) > 1:
@@ -58,6 +70,7 @@ class DiffusionModel(nn.Module):
         raise NotImplementedError
 
 
+@register_model("ddpm_scd")
 class DDPMSCD(DiffusionModel):
     """Cross-attention works on the coarsest map and, as in Bi-SRNet, feeds only the classifier."""
 
@@ -90,12 +103,14 @@ class DDPMSCD(DiffusionModel):
         return ChangeLogits(first, second, change)
 
 
+@register_model("ddpm_cd", timesteps=[25, 50, 200])
 class DDPMCD(DDPMSCD):
     """The change head alone. It learns any dataset as binary change."""
 
     is_binary = True
 
 
+@register_model("ddpm_seg")
 class DDPMSegmentation(DiffusionModel):
     """`members` classifiers vote on each date. A pixel has changed as far as the dates' votes differ."""
 

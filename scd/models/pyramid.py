@@ -18,10 +18,14 @@ from scd.models.layers.attention import Attention, CrossAttention
 from scd.models.layers.blocks import ConvBlock, by_date, pad_to_multiple
 from scd.models.layers.encoder import PyramidEncoder
 from scd.models.output import ChangeLogits
+from scd.registry import register_model
 
 _FINEST, _COARSEST = PyramidEncoder.STRIDES[0], PyramidEncoder.STRIDES[-1]
 
 
+@register_model("pyramid_large", encoder="vit_small_patch14_dinov2.lvd142m", width=64)
+@register_model("pyramid_base", encoder="convnext_tiny.fb_in22k", width=32)
+@register_model("pyramid_small")
 class PyramidNet(nn.Module):
     """Two normalised images, (N, bands, H, W) each, to `ChangeLogits`.
 

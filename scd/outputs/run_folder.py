@@ -17,6 +17,8 @@ RESULTS = (REPORT, PICTURE, PAIRS, COUNTS, METRICS)
 UNET_NOTES = "pretraining.json"
 MAP_FOLDERS = ("label1", "label2", "change")
 RESULTS_VERSION = 1
+# The setting that tells runs of different plug-in code apart.
+CODE = "code"
 
 
 def saved_config(folder: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Weights & Biases. Offline, everything stays inside the run folder."""
 
-import os
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
@@ -11,15 +10,17 @@ from typing import Any
 from scd.config import TrackerConfig
 from scd.data.examples import Example
 from scd.errors import UserError, first_line
+from scd.host import environment
 from scd.legend import UNKNOWN, Legend
 from scd.metrics.scores import HEADLINE_SCORES
 from scd.outputs.run_folder import TRACKER
 from scd.outputs.writing import write_text
 from scd.reporting.pictures import display_image
 
-# Otherwise wandb sends crash reports, also when offline. It reads this as it is imported.
-os.environ["WANDB_ERROR_REPORTING"] = "false"
-import wandb
+# Otherwise wandb sends crash reports, also when offline. It reads this on import, and its service as it starts.
+_NO_REPORTS = {"WANDB_ERROR_REPORTING": "false"}
+with environment(**_NO_REPORTS):
+    import wandb
 
 
 def flat_scores(scores: dict[str, Any], prefix: str) -> dict[str, float | None]:
@@ -68,7 +69,8 @@ def tracking(tracker: Tracker, settings: TrackerConfig, folder: Path, config: di
     # An offline record cannot be appended to, and a killed one ends anywhere. The loop logs every epoch anew.
     for record in (folder / TRACKER).glob("offline-run-*"):
         shutil.rmtree(record, ignore_errors=True)
-    with _staging_in(folder.absolute() / TRACKER):
+    # Tables and masks wait for `wandb sync` in a folder that only the environment can choose.
+    with environment(WANDB_DATA_DIR=str(folder.absolute() / TRACKER), **_NO_REPORTS):
         run = _start(settings, folder, config)
         run.define_metric("epoch")
         for curves in ("train/*", "val/*"):
@@ -112,19 +114,6 @@ def _start(settings: TrackerConfig, folder: Path, config: dict[str, Any]) -> Any
             f"W&B could not start: {first_line(error)}\n"
             "For tracker.mode=online, run `wandb login` first. Or stay offline, and `wandb sync` later."
         ) from error
-
-
-@contextmanager
-def _staging_in(folder: Path) -> Iterator[None]:
-    """Tables and masks wait for `wandb sync` in a folder that only the environment can choose."""
-    previous = os.environ.get("WANDB_DATA_DIR")
-    os.environ["WANDB_DATA_DIR"] = str(folder)
-    try:
-        yield
-    finally:
-        del os.environ["WANDB_DATA_DIR"]
-        if previous is not None:
-            os.environ["WANDB_DATA_DIR"] = previous
 
 
 def _confusion_chart(matrix: list[list[int]], legend: Legend) -> Any:

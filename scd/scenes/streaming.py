@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from scd.config import Measure
-from scd.inference.predictor import Predictor, decode
+from scd.inference.predictor import Predictor
 from scd.inference.uncertainty import uncertainty
 from scd.models.output import ChangeProbabilities
 from scd.raster.files import Grid
@@ -56,6 +56,6 @@ def strips(seen: Iterable[TilePrediction], grid: Grid, predictor: Predictor, mea
 def _decode_block(values: Tensor, nodata: Tensor, predictor: Predictor, measure: Measure) -> Tensor:
     first, second = values[:, 1:].chunk(2, 1) if values.shape[1] > 1 else (None, None)
     probabilities = ChangeProbabilities(first, second, values[:, :1])
-    labels = decode(probabilities, predictor.threshold, nodata)[:2]
+    labels = probabilities.decode(predictor.threshold, nodata)[:2]
     fractions = values[:, 0], uncertainty(probabilities, predictor.threshold, predictor.views, measure)
     return torch.cat([*labels, *((100 * fraction).add_(0.5).byte() | nodata for fraction in fractions)])

@@ -16,8 +16,10 @@ from scd.data.dataset import DatasetFiles
 from scd.data.loader import TrainingBatches
 from scd.data.pairs import Pair
 from scd.data.sampling import sampling_weights
+from scd.data.splits.checked import training_splits
 from scd.data.splits.drawing import Splits
 from scd.data.synthetic import with_synthetic_pairs
+from scd.data.unlabelled import say_if_pretrained_on
 from scd.devices.process_group import ProcessGroup
 from scd.devices.runtime import Runtime
 from scd.errors import UserError
@@ -26,20 +28,22 @@ from scd.inference.networks import task_difference
 from scd.inference.predictor import Predictor
 from scd.metrics.scores import compute_scores, deciding_score
 from scd.models import UNetSpec, build_model, is_binary, with_unet_read
+from scd.models.building import without_pretraining
 from scd.outputs.run_folder import LAST
+from scd.registry import MODELS
 from scd.reporting.tracker import flat_scores
+from scd.training.contract_check import check_round_trip
 from scd.training.finetune import load_starting_weights
-from scd.training.metadata import network_metadata
+from scd.training.metadata import choose_normalisation, network_metadata
 from scd.training.objectives import ChangeObjective
 from scd.training.provenance import inheritance, run_provenance
 from scd.training.task import Progress, Record
 from scd.training.trainer import Trainer
-from scd.training.training_splits import say_if_pretrained_on, training_splits
 
 
 @dataclass(frozen=True)
 class ChangeTask:
-    """The loop's `Task`. `description` is of the network before any epoch."""
+    """The loop's `Task` for `scd train`. `description` is of the network before any epoch."""
 
     config: TrainConfig
     folder: Path
@@ -89,7 +93,12 @@ def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: Pro
     spec = resumed.description.model if resumed else with_unet_read(config.model)
     if isinstance(unet := spec.get("unet"), UNetSpec) and spec["pretrained"]:
         say_if_pretrained_on(dataset, splits, unet.fingerprints)
-    description = resumed.description if resumed else network_metadata(config, spec, dataset, splits["train"])
+    if resumed:
+        description = resumed.description
+    else:
+        facts = [dataset.facts[pair] for pair in splits["train"]]
+        normalisation = choose_normalisation(spec, facts, config.augment.swap_dates)
+        description = network_metadata(spec, dataset, splits["train"], normalisation)
     description = replace(description, provenance=provenance)
     if teacher:
         _check_teacher(teacher.description, description, config.augment.swap_dates)
@@ -104,7 +113,11 @@ def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: Pro
         runtime.device,
         group,
     )
-    model = _starting_model(description.model if source else spec, description, source, config.seed)
+    model = _starting_model(
+        without_pretraining(description.model) if source or resumed else spec, description, source, config.seed
+    )
+    if MODELS[spec["name"]].is_plugin:
+        check_round_trip(Checkpoint(description, model), model)
     objective = ChangeObjective(model, description.normalisation, runtime, group, config.loss, teacher)
     total_steps = config.trainer.epochs * batches.steps_per_epoch
     trainer = Trainer(objective, config, total_steps, group)
@@ -132,5 +145,5 @@ def _starting_model(
     torch.manual_seed(seed)
     model = build_model(spec, description.legend.num_classes, description.normalisation.bands)
     if source:
-        load_starting_weights(model, spec, description.legend, source)
+        load_starting_weights(model, description.model, description.legend, source)
     return model

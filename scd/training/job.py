@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
+
 from scd.config import LearningJob
 from scd.devices.process_group import ProcessGroup, join_group
 from scd.devices.runtime import Runtime
@@ -27,8 +29,12 @@ def run_job(
         return json.loads((done / outputs[-1]).read_bytes())
     if config.trainer.batch_size < group.size:
         raise UserError(f"trainer.batch_size is shared among the {group.size} processes, and must be at least that.")
-    runtime = Runtime.choose(config.trainer.device, config.trainer.precision, group.local_rank)
+    runtime = Runtime.choose(
+        config.trainer.device, config.trainer.precision, group.local_rank if group.size > 1 else None
+    )
     with ExitStack() as held:
+        if runtime.device.type == "cuda":
+            held.enter_context(torch.cuda.device(runtime.device))
         claim = (
             reopened_folder(config.resume)
             if config.resume

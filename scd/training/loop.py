@@ -91,7 +91,7 @@ class Loop:
 
     def _close_epoch(self, stop: StopRequest) -> None:
         self.group.share_buffers(self.trainer.result)
-        review = self.task.validate(len(self.history) + 1, stop.__bool__)
+        validation = self.task.validate(len(self.history) + 1, stop.__bool__)
         self._stop_if_asked(stop)
         self._look_at_clock()
         losses = {name: total / self.epoch.steps for name, total in self.epoch.loss_sums.items()}
@@ -100,7 +100,7 @@ class Loop:
             "epoch": len(self.history) + 1,
             "seconds": self.group.gather(self.epoch.seconds)[0],
             **{f"train/{name}": value for name, value in training.items()},
-            **review,
+            **validation,
         }
         self.history.append(record)
         self.epoch = _EpochSoFar()
@@ -132,8 +132,8 @@ class Loop:
 
     def _best_epoch(self, until: int) -> int | None:
         """The first of the best, if the task has a best."""
-        merits = [merit for record in self.history[:until] if (merit := self.task.selection_score(record)) is not None]
-        return merits.index(max(merits)) + 1 if merits else None
+        scores = [score for record in self.history[:until] if (score := self.task.selection_score(record)) is not None]
+        return scores.index(max(scores)) + 1 if scores else None
 
     def _announce(self, epoch: int) -> None:
         self.tracker.log_epoch(self.history[epoch - 1])

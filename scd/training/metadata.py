@@ -6,7 +6,6 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from scd.checkpoint import CheckpointMetadata
-from scd.config import TrainConfig
 from scd.data.dataset import DatasetFiles
 from scd.data.normalisation import Normalisation
 from scd.data.pairs import Pair, evenly_spaced
@@ -14,30 +13,32 @@ from scd.data.survey.facts import PairFacts
 from scd.errors import UserError
 from scd.raster.files import read_grid
 from scd.raster.pixel_area import pixel_size
+from scd.registry import MODELS
 
 
 def network_metadata(
-    config: TrainConfig, spec: dict[str, Any], dataset: DatasetFiles, training: list[Pair]
+    spec: dict[str, Any], dataset: DatasetFiles, training: list[Pair], normalisation: Normalisation
 ) -> CheckpointMetadata:
+    """For a network with the model config `spec`, which learns from the checked pairs `training`."""
     facts = [dataset.facts[pair] for pair in training]
-    if config.augment.swap_dates and len(set(facts[0].formats)) > 1:
-        raise UserError(
-            f"The dates have {' and '.join(facts[0].formats)}, so they cannot be swapped. Set augment.swap_dates=false."
-        )
     sizes = [size for pair in evenly_spaced(training, 5) if (size := pixel_size(read_grid(pair.paths[0])))]
     return CheckpointMetadata(
         {key: to_jsonable_python(value) for key, value in spec.items() if key != "pretrained"},
         dataset.legend,
-        _normalisation(spec, facts, config.augment.swap_dates),
+        normalisation,
         facts[0].formats,
         dataset.config.reading,
         pixel_size=median(sizes) if sizes else None,
     )
 
 
-def _normalisation(spec: dict[str, Any], facts: list[PairFacts], pooled: bool) -> Normalisation:
-    """A frozen U-Net must see values as it did when it was trained."""
-    if "unet" not in spec:
+def choose_normalisation(spec: dict[str, Any], facts: list[PairFacts], pooled: bool) -> Normalisation:
+    """The training pairs' own statistics. But a frozen U-Net must see values as it did when it was trained."""
+    if pooled and len(set(facts[0].formats)) > 1:
+        raise UserError(
+            f"The dates have {' and '.join(facts[0].formats)}, so they cannot be swapped. Set augment.swap_dates=false."
+        )
+    if "unet" not in spec or MODELS[spec["name"]].is_plugin:
         return Normalisation.measure(facts, pooled)
     own, unet = Normalisation.to_unit_range(facts), spec["unet"]
     if not (unet and unet.centre and len(unet.centre) == own.bands):

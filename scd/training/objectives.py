@@ -1,5 +1,6 @@
 """What the trainer minimises: a network, and the way from a batch to the terms of its loss."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -8,12 +9,14 @@ from torch import Tensor, nn
 
 from scd.config import LossConfig
 from scd.data.normalisation import Normalisation
-from scd.data.reader import Sample
+from scd.data.sample import Sample
 from scd.devices.process_group import ProcessGroup
 from scd.devices.runtime import Runtime
 from scd.errors import UserError
 from scd.inference.predictor import Predictor
-from scd.losses import SemanticChangeLoss, masked_mean
+from scd.losses import COARSE_CHANGE, SemanticChangeLoss, masked_mean
+from scd.models.contract import example_logits, run_network
+from scd.models.output import ChangeLogits
 
 
 class Objective(nn.Module):
@@ -23,6 +26,10 @@ class Objective(nn.Module):
         super().__init__()
         self.network, self.heads = network, nn.ModuleList()
         self.normalisation, self.runtime = normalisation, runtime
+
+    def trial(self, network: nn.Module) -> Sequence[Tensor | None]:
+        """The outputs of a copy of the network for a small, fixed input."""
+        raise NotImplementedError
 
 
 class ChangeObjective(Objective):
@@ -38,11 +45,15 @@ class ChangeObjective(Objective):
         teacher: Predictor | None = None,
     ) -> None:
         super().__init__(network, normalisation, runtime)
-        self.loss, self.teacher = SemanticChangeLoss(**config.plain(), pool=group.mean), teacher
+        self.loss, self.teacher = SemanticChangeLoss(group.mean, **config.plain()), teacher
         self.stages: dict[nn.Module, int] = getattr(network, "change_stages", {}) if config.deep_supervision else {}
         if config.deep_supervision and not self.stages:
-            raise UserError("loss.deep_supervision: this model has no change branch to supervise. Set it to 0.")
+            raise UserError("loss.deep_supervision: this model names no `change_stages` to supervise. Set it to 0.")
         self.heads.extend(nn.Conv2d(width, 1, 1) for width in self.stages.values())
+
+    def trial(self, network: nn.Module) -> Sequence[Tensor | None]:
+        logits = example_logits(network, self.normalisation.bands)
+        return [*logits, *(extra for extra in logits.extras.values() if isinstance(extra, Tensor))]
 
     def forward(self, batch: Sample[Tensor]) -> dict[str, Tensor]:
         images = batch.image1, batch.image2, batch.nodata
@@ -55,9 +66,19 @@ class ChangeObjective(Objective):
         with ExitStack() as hooks, self.runtime.autocast():
             for stage in self.stages:
                 hooks.enter_context(stage.register_forward_hook(keep))
-            logits = self.network(*self.normalisation(*images))
+            logits = run_network(self.network, *self.normalisation(*images))
             coarse = [head(outputs[stage]) for stage, head in zip(self.stages, self.heads, strict=True)]
-        return self.loss(logits, batch.label1, batch.label2, batch.change, coarse, taught)
+        extras = {name: _in_fp32(extra) for name, extra in logits.extras.items()} | {COARSE_CHANGE: coarse}
+        terms = self.loss(ChangeLogits(*logits, extras), **batch._asdict(), teacher=taught)
+        if not any(term.requires_grad for term in terms.values()):
+            raise UserError("No term of the loss depends on the network's weights. Check the weights under loss.")
+        return terms
+
+
+def _in_fp32(extra: Any) -> Any:
+    if type(extra) in (list, tuple):
+        return type(extra)(map(_in_fp32, extra))
+    return extra.float() if isinstance(extra, Tensor) and extra.is_floating_point() else extra
 
 
 class Denoising(Objective):
@@ -68,6 +89,11 @@ class Denoising(Objective):
     ) -> None:
         super().__init__(unet, normalisation, runtime)
         self.scheduler, self.pool = scheduler, group.mean
+
+    def trial(self, network: Any) -> Sequence[Tensor | None]:
+        side = network.config.sample_size
+        image = torch.randn(1, self.normalisation.bands, side, side, generator=torch.Generator().manual_seed(0))
+        return [network(image.to(self.runtime.device), 1).sample]
 
     def forward(self, batch: Sample[Tensor]) -> dict[str, Tensor]:
         images = self.normalisation(batch.image1, batch.image2, batch.nodata)[0]

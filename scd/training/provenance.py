@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from scd.data.pairs import Pair
 from scd.data.splits.drawing import Splits
 from scd.devices.runtime import Runtime
 from scd.errors import UserError
-from scd.outputs.run_folder import LAST, flatten
+from scd.outputs.run_folder import CODE, LAST, flatten
+from scd.training.code import code_origin, plugin_code
 
 # The training pairs' checksum stands for the keys that chose them.
 _NOT_A_SETTING = re.compile(rf"{FREE_ON_RESUME.pattern}|seed|data\.(val_fraction|ratios|place|levels|split_seed)")
@@ -38,18 +40,15 @@ def run_provenance(
     runtime: Runtime,
     resumed: Provenance | None,
 ) -> Provenance:
-    provenance = Provenance(
-        {split: {pair.key: dataset.facts[pair].fingerprint for pair in pairs} for split, pairs in splits.items()},
-        drawn=dataset.draws_splits or bool(config.data.lists),
-        checksum=_checksum(dataset, [pair for pairs in splits.values() for pair in pairs]),
-        order=dataset.order,
+    """Of a run of `scd train`. Raises if the data is not what the `resumed` run began with."""
+    provenance = data_provenance(dataset, splits, _settings(config), code_origin(config), config.seed)
+    provenance = replace(
+        provenance,
         inherited=inherited[0],
         windows=list(dict.fromkeys([*inherited[1], dataset.window])),
         device=runtime.device.type,
         precision=config.trainer.precision,
-        seed=config.seed,
-        settings=resumed.settings if resumed else _settings(config, dataset, splits["train"]),
-        history=[],
+        settings=(resumed or provenance).settings,
     )
     if resumed and (resumed.splits, resumed.checksum) != (provenance.splits, provenance.checksum):
         raise UserError(
@@ -59,13 +58,34 @@ def run_provenance(
     return provenance
 
 
-def _settings(config: TrainConfig, dataset: DatasetFiles, training: Sequence[Pair]) -> dict[str, Any]:
+def data_provenance(
+    dataset: DatasetFiles, splits: Splits, settings: dict[str, Any], origin: dict[str, str], seed: int
+) -> Provenance:
+    """Of a network that starts anew on these checked splits."""
+    training = splits["train"]
+    return Provenance(
+        {split: {pair.key: dataset.facts[pair].fingerprint for pair in pairs} for split, pairs in splits.items()},
+        drawn=dataset.draws_splits or bool(dataset.config.lists),
+        checksum=_checksum(dataset, [pair for pairs in splits.values() for pair in pairs]),
+        order=dataset.order,
+        inherited=[],
+        windows=[dataset.window],
+        device="cpu",
+        precision="auto",
+        seed=seed,
+        settings=settings | {"training_pairs": f"{len(training)}-{_checksum(dataset, training)}"},
+        history=[],
+        origin=origin,
+    )
+
+
+def _settings(config: TrainConfig) -> dict[str, Any]:
     """What can make one run's scores differ from another's, apart from the seed. Files go by name and content."""
     settings = {key: value for key, value in flatten(config.plain()).items() if not _NOT_A_SETTING.fullmatch(key)}
     for key in ("init", "teacher", "model.pretrained", "model.unet"):
-        if isinstance(paths := settings.get(key), str | list):
+        if isinstance(paths := settings.get(key), str | list) and all(isinstance(path, str) for path in as_list(paths)):
             settings[key] = "+".join(_identity(Path(path)) for path in as_list(paths))
-    return settings | {"training_pairs": f"{len(training)}-{_checksum(dataset, training)}"}
+    return settings | ({CODE: code} if (code := plugin_code(config)) else {})
 
 
 def _identity(path: Path) -> str:

@@ -21,6 +21,8 @@ class Progress(NamedTuple):
 
 
 class Task(Protocol):
+    """A job of the training loop: its batches and trainer, and how an epoch is judged and saved."""
+
     @property
     def folder(self) -> Path: ...
 
@@ -34,9 +36,9 @@ class Task(Protocol):
     def resumed(self) -> Progress | None: ...
 
     def validate(self, epoch: int, stop: Callable[[], bool]) -> Record:
-        """Look at the result after an epoch, in every process. Returns more entries for the epoch's record."""
+        """Score the result after an epoch, in every process. Returns more entries for the epoch's record."""
 
     def selection_score(self, record: Record) -> float | None:
-        """What chooses the best epoch, if there is a choice."""
+        """The value that chooses `best.pt`; higher is better. None if there is no choice."""
 
     def save(self, name: str, history: list[Record], training: dict[str, Any] | None) -> None: ...

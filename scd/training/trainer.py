@@ -1,6 +1,5 @@
 """The optimiser's step, and all the state that it changes."""
 
-import copy
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -10,10 +9,11 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from scd.config import LearningJob, OptimConfig
-from scd.data.reader import Sample
+from scd.data.sample import Sample
 from scd.devices.process_group import ProcessGroup
 from scd.kernels.matmul import fastest_fp32_matmul
-from scd.models.layers.backbone import backbones_of
+from scd.models.building import copy_model
+from scd.models.contract import encoder_parameters
 from scd.training.objectives import Objective
 
 
@@ -24,9 +24,13 @@ class Trainer:
         self.objective, self.config, self.group = objective, config, group
         self.model, self.runtime = objective.network, objective.runtime
         self.steps, self.total_steps = 0, total_steps
-        self.runtime.prepare(objective)
-        self.replicas = DistributedDataParallel(objective) if group.size > 1 else None
-        self.result = copy.deepcopy(self.model).requires_grad_(False) if config.trainer.ema else self.model
+        self.runtime.prepare(self.model, objective.trial)
+        objective.heads.to(self.runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # A plug-in's network, or a timm network with several branches, may hold parameters that no loss reaches.
+        self.replicas = DistributedDataParallel(objective, find_unused_parameters=True) if group.size > 1 else None
+        self.result = self.model
+        if config.trainer.ema:
+            self.result = copy_model(self.model).to(self.runtime.device).requires_grad_(False)
         self.optimiser = _optimiser(objective, config.optim)
         self.scaler = torch.amp.GradScaler(self.runtime.device.type, enabled=self.runtime.precision == "fp16")
 
@@ -90,11 +94,10 @@ class Trainer:
         self.objective.heads.load_state_dict(state.get("heads", {}))
 
 
-def _optimiser(model: nn.Module, config: OptimConfig) -> torch.optim.Optimizer:
-    """The timm network gets a second group of parameters, if it is to have a rate of its own."""
-    backbones = backbones_of(model) if config.encoder_share != 1 else []
-    slower = dict.fromkeys(parameter for backbone in backbones for parameter in backbone.parameters())
-    others = [parameter for parameter in model.parameters() if parameter not in slower]
+def _optimiser(objective: Objective, config: OptimConfig) -> torch.optim.Optimizer:
+    """The encoder gets a second group of parameters, if it is to have a rate of its own."""
+    slower = dict.fromkeys(encoder_parameters(objective.network) if config.encoder_share != 1 else [])
+    others = [parameter for parameter in objective.parameters() if parameter not in slower]
     groups = [{"params": list(parameters)} for parameters in (others, slower) if parameters]
     if config.name == "adamw":
         betas = config.momentum, 0.999

@@ -21,8 +21,8 @@ def places(pairs: Sequence[Pair], pattern: str) -> list[str]:
     matches = [re.search(pattern, pair.scene) for pair in pairs]
     if unmatched := [pair.scene for pair, match in zip(pairs, matches, strict=True) if not match]:
         raise UserError(
-            f"data.place: the pattern {pattern} finds no place in "
-            f"{join_truncated(dict.fromkeys(unmatched))}. Correct it, or set data.place=null."
+            f"data.place: the pattern {pattern} finds no place in {join_truncated(dict.fromkeys(unmatched))}. "
+            "Correct it, or set data.place=null."
         )
     return ["/".join(match.groups("") or [match[0]]).casefold() for match in matches if match]
 

@@ -1,6 +1,5 @@
 """The one adapter from timm's networks to feature maps."""
 
-import logging
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from scd.errors import UserError, first_line, join_truncated
+from scd.host import silenced
 from scd.models.layers.blocks import resize
 
 # Transformers take any image size only when asked, and each family has its own word for it.
@@ -17,8 +17,6 @@ _ANY_SIZE_OPTIONS: tuple[dict[str, bool], ...] = (
     {"dynamic_img_size": True},
     {"strict_img_size": False, "always_partition": True},
 )
-# It would warn of a classifier's weights, which an encoder has no use for.
-logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
 def timm() -> Any:
@@ -64,6 +62,16 @@ def backbones_of(model: nn.Module) -> list[Backbone]:
     return [module for module in model.modules() if isinstance(module, Backbone)]
 
 
+def has_timm_parts(model: nn.Module) -> bool:
+    """Told without importing timm."""
+    return any(type(module).__module__.startswith("timm.") for module in model.modules())
+
+
+def convnext_blocks(model: nn.Module) -> list[Any]:
+    modules = model.modules() if has_timm_parts(model) else ()
+    return [module for module in modules if type(module) is timm().models.convnext.ConvNeXtBlock]
+
+
 def _create(name: str, options: dict[str, Any]) -> tuple[Any, tuple[int, int] | None]:
     """The network, and its input size if it takes only one. Adds to `options` what frees it of that size."""
     # A name such as `hf-hub:...` would let a checkpoint choose what is downloaded.
@@ -83,6 +91,8 @@ def _create(name: str, options: dict[str, Any]) -> tuple[Any, tuple[int, int] | 
     return body, body.pretrained_cfg["input_size"][1:]
 
 
+# It would warn of a classifier's weights, which an encoder has no use for.
+@silenced("timm.models._builder")
 def _create_pretrained(name: str, source: bool | Path, options: dict[str, Any]) -> Any:
     if source is True:
         try:

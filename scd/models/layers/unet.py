@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from torch import Tensor, nn
 
 from scd.errors import UserError, first_line, import_extra
+from scd.host import silenced
 from scd.models.layers.blocks import pad_to_multiple
 from scd.outputs.run_folder import UNET_NOTES
 
@@ -72,7 +73,10 @@ class UNetSpec(BaseModel):
         diffusers = _diffusers()
         try:
             # From dicts: given a string, `from_config` would download it.
-            return diffusers.UNet2DModel.from_config(self.network), diffusers.DDPMScheduler.from_config(self.schedule)
+            with silenced("diffusers"):
+                return diffusers.UNet2DModel.from_config(self.network), diffusers.DDPMScheduler.from_config(
+                    self.schedule
+                )
         except (ValueError, TypeError, NotImplementedError) as error:
             raise UserError(f"model.unet: its config does not describe a U-Net: {first_line(error)}") from error
 
@@ -162,9 +166,7 @@ def _check_is_readable(config: Any) -> None:
 
 
 def _diffusers() -> Any:
-    diffusers = import_extra("diffusers", "diffusion")
-    diffusers.logging.set_verbosity_error()
-    return diffusers
+    return import_extra("diffusers", "diffusion")
 
 
 def _load(load: Any, source: str, part: str, **options: Any) -> Any:
@@ -180,6 +182,7 @@ def _faults_of(source: str) -> Iterator[None]:
     if Path(source).is_absolute() and not Path(source).is_dir():
         raise UserError(f"model.unet: {source} is neither a folder nor a name such as google/ddpm-cifar10-32.")
     try:
-        yield
+        with silenced("diffusers"):
+            yield
     except Exception as error:  # The hub's client has no common base for its failures.
         raise UserError(f"model.unet: no finished U-Net could be had from {source}: {first_line(error)}") from error

@@ -7,7 +7,6 @@ from scd.data.dataset import DatasetFiles
 from scd.data.pairs import Pair
 from scd.data.splits.drawing import Splits
 from scd.data.splits.leaks import copies_of, seen_before
-from scd.data.unlabelled import Unlabelled
 from scd.errors import UserError, join_truncated
 from scd.terminal import say
 
@@ -39,13 +38,6 @@ def training_splits(
         say(warning, "yellow")
     _check_is_not_land_cover(dataset, splits["train"])
     return splits, left_out
-
-
-def say_if_pretrained_on(dataset: DatasetFiles, splits: Splits, fingerprints: Iterable[str]) -> None:
-    known = set(fingerprints)
-    for split in [split for split in splits if split != "train" and known]:
-        if seen := known.intersection(Unlabelled.of_pairs(splits[split], dataset).fingerprints):
-            say(f"The U-Net was pretrained on {len(seen)} images of {split}, which flatters its scores.", "yellow")
 
 
 def _labelled(pairs: list[Pair], budget: int, seed: int) -> list[Pair]:

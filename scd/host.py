@@ -1,0 +1,45 @@
+"""Settings that belong to the whole process. The command line tunes its own; a library call only borrows them."""
+
+import ctypes
+import logging
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+def tune_process() -> None:
+    """Keep freed memory for reuse, for as long as this process lives. The command line does this by itself.
+
+    glibc otherwise returns every large tensor to the kernel, and pays a page fault for each 4 kB of the next.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 2**31 - 1)
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set environment variables, and put back what was there."""
+    previous = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(previous)
+
+
+@contextmanager
+def silenced(logger_name: str) -> Iterator[None]:
+    """Let only errors through a library's logger, and put back its level."""
+    logger = logging.getLogger(logger_name)
+    previous = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(previous)

@@ -1,0 +1,42 @@
+"""Making sure, before it is trained or handed on, that a network comes back whole from its checkpoint."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from scd.checkpoint import Checkpoint, load_checkpoint
+from scd.errors import UserError
+from scd.kernels.rewrites import difference
+from scd.models.contract import example_logits
+
+
+@torch.no_grad()
+def check_round_trip(checkpoint: Checkpoint, model: nn.Module) -> None:
+    """Save it, build it anew from the file, and compare that network's outputs with those of `model`."""
+    name, bands = checkpoint.description.model["name"], checkpoint.description.normalisation.bands
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "trial.pt")
+        try:
+            checkpoint.save(path)
+            twin = load_checkpoint(path).model
+        except (UserError, RuntimeError, AttributeError) as error:
+            is_probe = "no longer computes" in str(error)
+            cause = "its outputs differ" if is_probe else str(error).removeprefix(f"{path}: ")
+        else:
+            modes = {module: module.training for module in model.modules()}
+            twin.to(device := next(model.parameters()).device)
+            if hasattr(twin, "size_multiple"):  # A network from the user's own hands has not been given it.
+                model.size_multiple = twin.size_multiple
+            found = difference(example_logits(twin, bands), example_logits(model.eval(), bands))
+            for module, mode in modes.items():
+                module.training = mode
+            if found < (1e-3 if device.type == "cpu" else 1e-2):
+                return
+            cause = "its outputs differ"
+    raise UserError(
+        f"model={name} does not come back from a checkpoint as it was: {' '.join(cause.split()):.300}\n"
+        "It must be built by the given arguments alone, and keep all its state in parameters and buffers. "
+        "Layers in a plain list or dict are not saved: use nn.ModuleList."
+    )
