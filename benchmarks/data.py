@@ -17,10 +17,10 @@ from scd.data.augment import Augmenter
 from scd.data.dataset import DatasetFiles
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.data.pairs import Pair
+from scd.data.reader import open_scene
 from scd.data.splits.checked import training_splits
 from scd.data.survey.cache import usable_cores
 from scd.legend import SECOND
-from scd.raster.files import _open_scene
 from scd.terminal import console
 
 _AUGMENT = Augmenter(AugmentConfig(turns_and_flips=True, crop=None), SECOND_NORMALISATION)
@@ -107,7 +107,7 @@ def _report_layout(title: str, dataset: DatasetFiles) -> None:
     decoding = median_seconds(lambda: [_decode(pair) for pair in pairs], 7)
 
     def read() -> None:
-        _open_scene.cache_clear()  # Or later passes would find a small scene already decoded.
+        open_scene.cache_clear()  # Or later passes would find a small scene already decoded.
         for index, pair in enumerate(pairs):
             _AUGMENT(dataset.reader(pair), [index])
 

@@ -10,12 +10,12 @@ import torch
 import scd
 from benchmarks import baseline
 from benchmarks.measure import Bench, apart, median_seconds, report, run_module
-from scd.checkpoint import Checkpoint, CheckpointMetadata
+from scd.checkpoint import Checkpoint
 from scd.cli.jobs import check_config, compose_config
-from scd.data.layouts.layout import BINARY
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.devices.runtime import Runtime
-from scd.legend import SECOND
+from scd.legend import BINARY, SECOND
+from scd.metadata import CheckpointMetadata
 from scd.metrics.confusion import Confusion
 from scd.models import build_model, is_binary
 from scd.registry import MODELS

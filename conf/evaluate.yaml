@@ -6,8 +6,10 @@ defaults:
 checkpoint: null
 predictions: null
 prediction_order: null
+prediction_codes: null
 split: null
 conditions: null
+strict: true
 flips: false
 threshold: null
 save_maps: false

@@ -9,7 +9,13 @@ out: null
 
 bands: null
 nodata: null
+find_fill: true
+scale: 1
+offset: 0
+align: true
+allow_network: false
 mask: null
+mask_kind: auto
 aoi: null
 pixel_size: null
 match_values: false

@@ -2,20 +2,21 @@
 
 import io
 import pickle
+import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field, is_dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import JsonValue, PositiveFloat, TypeAdapter
 from torch import Tensor, nn
 
-from scd.config import Order, Precision, Reading, Share
-from scd.data.normalisation import SECOND_NORMALISATION, Normalisation
-from scd.errors import UserError, first_line, validation_errors
+from scd.data.normalisation import SECOND_NORMALISATION
+from scd.errors import UserError, first_line
 from scd.kernels.rewrites import difference, plain_copy
 from scd.legend import SECOND, Legend
+from scd.metadata import CheckpointMetadata
 from scd.models.building import build_model, without_pretraining
 from scd.models.contract import example_logits
 from scd.models.published import import_published, is_published
@@ -23,74 +24,7 @@ from scd.outputs.run_folder import BEST
 from scd.outputs.writing import atomic_write
 from scd.registry import MODELS
 
-FORMAT = "scd"
-VERSION = 3
-
 _PROBE_TOLERANCE = 2e-3
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """What a network was trained on, and how.
-
-    `splits` has each pair's fingerprint, by split and key. `drawn` says that the dataset's own folders and lists
-    would not give these splits again. `checksum` covers their labels too, which were read in `order`. `inherited`
-    has the fingerprints that a fine-tuned network's ancestors trained on, and `windows` every size at which
-    fingerprints were taken. `history` has a record for each finished epoch. `origin` has scd's version, and hashes
-    of the code and the data.
-    """
-
-    splits: dict[str, dict[str, str]]
-    drawn: bool
-    checksum: str
-    order: Order | None
-    inherited: list[str]
-    windows: list[int | None]
-    device: str
-    precision: Precision
-    seed: int
-    settings: dict[str, JsonValue]
-    history: list[dict[str, int | float | None]]
-    origin: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def epoch(self) -> int:
-        return len(self.history)
-
-    @property
-    def trained_on(self) -> set[str]:
-        return {*self.splits["train"].values(), *self.inherited}
-
-
-@dataclass(frozen=True)
-class CheckpointMetadata:
-    """What rebuilds a network and prepares its inputs: architecture, classes, normalisation and threshold.
-
-    `model` is a registered name with plain arguments. A pixel has changed above the probability `threshold`.
-    `pixel_size` is the training data's in metres, if known. Imported weights have no `provenance`.
-    """
-
-    model: dict[str, Any]
-    legend: Legend
-    normalisation: Normalisation
-    formats: tuple[str, str] = ("3 bands of uint8", "3 bands of uint8")
-    reading: Reading = field(default_factory=Reading)
-    provenance: Provenance | None = None
-    threshold: Share = 0.5
-    pixel_size: PositiveFloat | None = None
-
-    def plain(self) -> dict[str, Any]:
-        parts = {key: vars(part) for key, part in vars(self).items() if is_dataclass(part)}
-        return {"format": FORMAT, "version": VERSION, **vars(self), **parts, "reading": self.reading.plain()}
-
-    @staticmethod
-    def parse(content: Any) -> "CheckpointMetadata":
-        if not isinstance(content, dict) or content.get("format") != FORMAT:
-            raise UserError("neither a checkpoint of scd nor a state dict of the published Bi-SRNet or SSCD-l.")
-        if (version := content.get("version")) not in range(1, VERSION + 1):
-            raise UserError(f"its format is version {version}, and this scd reads up to {VERSION}. Upgrade scd.")
-        with validation_errors():
-            return TypeAdapter(CheckpointMetadata).validate_python(content)
 
 
 @dataclass(frozen=True)
@@ -158,7 +92,12 @@ def write_tensors(path: Path, content: dict[str, Any]) -> None:
 
 
 def read_tensors(path: Path) -> Any:
+    """Tensors and plain values, from a file whose checksums hold."""
     try:
+        # Torch writes a checksum of each tensor, but does not read it. It writes 0 where it is told to save the time.
+        with zipfile.ZipFile(path) if zipfile.is_zipfile(path) else nullcontext() as archive:
+            if archive and (name := archive.testzip()) and archive.getinfo(name).CRC:
+                raise ValueError("its checksum does not match")
         return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise UserError(
@@ -186,3 +125,5 @@ def _load_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:
     except (RuntimeError, TypeError) as error:
         detail = " ".join(str(error).split())
         raise UserError(f"its weights do not fit its model. {detail:.300}") from error
+    if broken := [key for key, value in model.named_parameters() if not value.detach().sum().isfinite()]:
+        raise UserError(f"damaged, or saved after training had diverged: {broken[0]} is not finite.")

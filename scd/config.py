@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -32,12 +33,13 @@ _PACKAGE = Path(__file__).parent
 CONF = next(folder for folder in (_PACKAGE / "conf", _PACKAGE.parent / "conf") if folder.is_dir())
 
 SPLITS = ("train", "val", "test")
+DEFAULT_LAYOUT = "second"
 MAX_WINDOW = 2048
 MAX_CLASSES = 250
 
 # A run may be resumed with other values for these, since they do not change what it learns.
 FREE_ON_RESUME = re.compile(
-    r"out|plugins|resume|conditions|preview|compare|tracker\..*|trainer\.(device|workers)|data\.(root|classes|im.|label.|.*_list)"
+    r"out|plugins|resume|conditions|preview|compare|tracker\..*|trainer\.(device|workers)|data\.(root|classes|im.|label.|.*_list|allow_network)"
 )
 
 
@@ -77,6 +79,35 @@ def _check_ratios(ratios: list[float]) -> list[float]:
     return ratios
 
 
+def _read_codes(codes: Any) -> Any:
+    """A file's mapping takes the place of its name, so that a checkpoint holds all of it."""
+    if isinstance(codes, str | Path):
+        try:
+            codes = yaml.load(_expand_home(Path(codes)).read_bytes(), yaml.CBaseLoader)
+        except (OSError, yaml.YAMLError) as error:
+            raise ValueError(f"not a list, a mapping or a YAML file of one: {' '.join(str(error).split())}") from error
+    if not isinstance(codes, dict):
+        return codes
+    return {str(name): [_code(code) for code in as_list(own)] for name, own in codes.items()}
+
+
+def _code(code: Any) -> int | str:
+    """A stored value, or a colour as #rrggbb."""
+    if isinstance(code, list | tuple) and len(code) == 3:
+        return f"#{bytes(map(int, code)).hex()}"
+    if re.fullmatch(r"#[0-9a-fA-F]{6}", str(code)):
+        return code.lower()
+    if not re.fullmatch(r"-?\d+", str(code)):
+        raise ValueError(f"{code!r} is neither a whole number, nor a colour as [red,green,blue] or '#rrggbb'")
+    return int(code)
+
+
+def _check_file_pattern(pattern: str) -> str:
+    if "{name}" not in pattern or Path(pattern).is_absolute():
+        raise ValueError("give a path under data.root with {name} in it, such as images/{name}_before.png")
+    return pattern
+
+
 UserPath = Annotated[Path, AfterValidator(_expand_home)]
 UserPaths = UserPath | Annotated[list[UserPath], Field(min_length=1)]
 Side = Annotated[int, Field(ge=32, le=MAX_WINDOW)]
@@ -95,6 +126,12 @@ Measure = Literal["softmax", "dirichlet_mean", "dirichlet_variance"]
 Bands = Annotated[list[PositiveInt], Field(min_length=1)]
 # NaN is no-data in any case.
 NoData = Annotated[float | None, BeforeValidator(lambda value: None if value != value else value)]
+Codes = Annotated[list[int] | dict[str, list[int | str]], BeforeValidator(_read_codes)]
+FilePatterns = Annotated[list[Annotated[str, AfterValidator(_check_file_pattern)]], BeforeValidator(as_list)]
+_for_both_dates = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value, value))
+Scales = Annotated[tuple[PositiveFloat, PositiveFloat], _for_both_dates]
+Offsets = Annotated[tuple[float, float], _for_both_dates]
+MaskKind = Literal["auto", "plain", "scl", "qa_pixel"]
 Transform = Annotated[dict[str, JsonValue], BeforeValidator(lambda one: {"name": one} if isinstance(one, str) else one)]
 Plugins = Annotated[list[Annotated[str, AfterValidator(plugin_source)]], BeforeValidator(as_list)]
 ModelSpec = Annotated[dict[str, Any], AfterValidator(_locate_weights)]
@@ -112,9 +149,15 @@ class Reading(Section):
 
     layout: str | None = None
     order: Order | None = None
-    codes: list[int] | None = None
+    codes: Codes | None = None
+    im1_pattern: FilePatterns | None = None
+    im2_pattern: FilePatterns | None = None
+    label_pattern: FilePatterns | None = None
     bands: Bands | None = None
     nodata: NoData = None
+    find_fill: bool | None = None
+    scale: Scales | None = None
+    offset: Offsets | None = None
     window: Side | None = None
     exclude: Pattern | None = None
 
@@ -126,8 +169,8 @@ class SyntheticConfig(Section):
 
 class DataConfig(Reading):
     root: UserPath | None
-    im1: UserPath | None
-    im2: UserPath | None
+    im1: UserPaths | None
+    im2: UserPaths | None
     label1: UserPath | None
     label2: UserPath | None
     classes: UserPath | None
@@ -142,6 +185,7 @@ class DataConfig(Reading):
     labelled: PositiveInt | None = None
     sampling: Literal["uniform", "change", "rare"]
     synthetic: SyntheticConfig | None
+    allow_network: bool = False
 
     @property
     def lists(self) -> dict[str, Path]:
@@ -269,8 +313,10 @@ class EvaluateConfig(DataJob):
     checkpoint: UserPaths | None
     predictions: UserPath | None
     prediction_order: Order | None
+    prediction_codes: Codes | None
     split: Literal["train", "val", "test", "all"] | None
     conditions: UserPath | None
+    strict: bool
     flips: bool
     threshold: Share | None
     save_maps: bool
@@ -284,7 +330,13 @@ class PredictConfig(Job):
     after: UserPaths | None
     bands: Bands | None
     nodata: NoData
+    find_fill: bool
+    scale: Scales
+    offset: Offsets
+    align: bool
+    allow_network: bool
     mask: UserPaths | None
+    mask_kind: MaskKind
     aoi: tuple[float, float, float, float] | UserPath | None
     pixel_size: PositiveFloat | None
     match_values: bool

@@ -39,6 +39,15 @@ class Interrupted(KeyboardInterrupt):
         self.number, self.folder = number, folder
 
 
+@contextmanager
+def collecting(faults: list[str]) -> Iterator[None]:
+    """Add a user's mistake to `faults` and go on, so that all can be reported at once."""
+    try:
+        yield
+    except UserError as error:
+        faults += error.faults if isinstance(error, DataFaults) else [str(error)]
+
+
 def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)

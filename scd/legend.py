@@ -39,12 +39,27 @@ class Legend:
 
     @classmethod
     def of(cls, colours: dict[str, Colour]) -> "Legend":
+        """From names with their (red, green, blue), "unchanged" first."""
         return cls(tuple(colours), tuple(colours.values()))
 
     @property
     def num_classes(self) -> int:
         """K, which does not count "unchanged"."""
         return len(self.names) - 1
+
+    def id_of(self, name: str) -> int | None:
+        """Of a class in any letter case, or of one of the usual words for "unchanged" and "unlabelled"."""
+        ids = {own.casefold(): index for index, own in enumerate(self.names)}
+        usual = dict.fromkeys(_UNCHANGED_NAMES, 0) | dict.fromkeys(_UNLABELLED_NAMES, UNKNOWN)
+        return ids.get(name.strip().casefold(), usual.get(_letters(name)))
+
+    def ids_in(self, other: "Legend") -> list[int] | None:
+        """The id in `other` of each of these ids, or None unless both name the same classes, in any order."""
+        theirs = {name.casefold(): index for index, name in enumerate(other.names) if index}
+        ours = [name.casefold() for name in self.names[1:]]
+        if self.num_classes == other.num_classes == 1:
+            return [0, 1]
+        return [0, *map(theirs.__getitem__, ours)] if set(ours) == theirs.keys() else None
 
     @property
     def ids_by_colour(self) -> dict[Colour, int]:
@@ -72,6 +87,7 @@ SECOND = Legend.of(
         "playground": (255, 0, 0),
     }
 )
+BINARY = Legend.of({"unchanged": BLACK, "changed": WHITE})
 
 
 def read_legend(path: Path) -> Legend:

@@ -1,7 +1,8 @@
 """The console that every layer writes to. Markup is off, so users' names print as they are."""
 
 import os
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich import box
@@ -21,6 +22,16 @@ console = Console(markup=False, emoji=False, highlight=False, quiet=not IS_MAIN_
 def say(message: str, style: str | None = None) -> None:
     # Left to the terminal to wrap, so that a path can be copied whole.
     console.print(message, style=style, soft_wrap=True)
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """For work that will be done again, and say its remarks then."""
+    previous, console.quiet = console.quiet, True
+    try:
+        yield
+    finally:
+        console.quiet = previous
 
 
 def progress_bar() -> Progress:

@@ -100,3 +100,28 @@ def test_flip_averaging_commutes_with_flips(trained):
     images = pair(1)[:2]
     flipped = predictor.predict(*(image[::-1] for image in images))
     assert np.mean(np.array(predictor.predict(*images)) == np.array(flipped)[:, ::-1]) > 0.999
+
+
+def test_a_damaged_checkpoint_is_refused(trained, tmp_path):
+    content = bytearray((trained[1] / "best.pt").read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "flipped.pt").write_bytes(content)
+    with pytest.raises(UserError, match="checksum"):
+        load_checkpoint(tmp_path / "flipped.pt")
+    weights = torch.load(trained[1] / "best.pt")["weights"]
+    with pytest.raises(UserError, match=r"change_head\.3\.bias is not finite"):
+        load_checkpoint(
+            edited(trained, tmp_path / "nan.pt", weights=weights | {"change_head.3.bias": torch.tensor([np.nan])})
+        )
+
+
+def test_arrays_are_checked_as_files_are(trained):
+    predictor, (image1, image2) = Predictor.load(trained[1] / "best.pt"), pair(0)[:2]
+    with pytest.raises(UserError, match="image1: most of its values lie from 0"):
+        predictor.predict(image1 / 255, image2 / 255)
+    spoiled = image2.astype(np.float32)
+    spoiled[4:8, 4:8], spoiled[20, 20] = -3.4e38, 1e6
+    assert np.count_nonzero(predictor.predict(image1, spoiled).change == 255) == 17
+    predictor.networks[0].model.change_head[-1].bias.fill_(np.nan)
+    with pytest.raises(UserError, match="not finite"):
+        predictor.predict(image1, image2)

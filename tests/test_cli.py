@@ -128,6 +128,7 @@ def test_imports_point_one_way():
         {"scenes"},
         {"inference"},
         {"checkpoint"},
+        {"metadata"},
         {"losses"},
         {"data", "metrics"},
         {"devices"},

@@ -28,7 +28,7 @@ def write_runs(folder, template, skills, seeds):
         for seed in range(seeds):
             run = folder / f"{variant}_{seed}"
             run.mkdir()
-            PairCounts(names, names, margins[:, variant, seed], np.zeros((60, 2))).save(run / "counts.npz")
+            PairCounts(names, names, margins[:, variant, seed], np.ones((60, 2))).save(run / "counts.npz")
             changes = {"seed": seed, "settings": {"recipe": name, "same": 1}, "pairs": 60, "classes": ["u", "a", "b"]}
             (run / "metrics.json").write_text(json.dumps(read_json(template / "metrics.json") | changes))
 

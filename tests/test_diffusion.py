@@ -38,7 +38,7 @@ def weights(folder):
 
 def images_under(root, *settings):
     config = check_config("pretrain", compose_config("pretrain", [f"data.root={root}", *settings]))
-    return {os.path.relpath(image.files[0], root) for image in Unlabelled.open(config.data).facts}
+    return {os.path.relpath(image.files[image.only_date], root) for image in Unlabelled.open(config.data).facts}
 
 
 def test_the_folder_is_diffusers_own_and_has_samples(pretrained):
@@ -59,7 +59,7 @@ def test_pretraining_never_sees_val_or_test(trained, tmp_path):
         save(tmp_path / name, pair(seed)[0])
     assert images_under(tmp_path) == {"a.png", "train/im1/b.png", "train/im2/b.png"}
     save(tmp_path / "train/label/b.png", pair(0)[2])
-    with pytest.raises(scd.UserError, match="data=levir_cd"):
+    with pytest.raises(scd.UserError, match="data=binary"):
         images_under(tmp_path)
 
 

@@ -187,8 +187,8 @@ def test_a_repeated_check_reads_no_pair_again(tmp_path, monkeypatch):
 
 def test_an_image_past_the_limit_is_refused(tmp_path):
     write_second(tmp_path, range(2))
-    Image.new("1", (5000, 5000)).save(tmp_path / "im1/00001.png")
-    assert "00001.png: 5000 x 5000 px with 1 bands is past the limit" in failure("inspect", f"data.root={tmp_path}")
+    Image.new("1", (20_000, 5)).save(tmp_path / "im1/00001.png")
+    assert "00001.png: 20000 x 5 px with 1 bands is past the limit" in failure("inspect", f"data.root={tmp_path}")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from rasterio.transform import from_origin
 
 import scd
 from scd import load_checkpoint
-from scd.data.layouts.layout import LANDSAT_SCD
+from scd.data.layouts.landsat_scd import LANDSAT_SCD
 from scd.legend import SECOND
 from tests.helpers import (
     TINY,
@@ -255,11 +255,14 @@ def test_own_scenes(tmp_path, by_root):
     assert np.shape(normalisation.mean) == (2, 3) and 0 < np.min(normalisation.mean) < np.max(normalisation.mean) < 1
 
 
-def test_scenes_on_different_ground_are_refused(tmp_path):
-    cover = write_scenes(tmp_path)[0]
-    save_raster(tmp_path / "label2.tif", cover * 10, crs=GRID["crs"], transform=from_origin(500_050, 4_000_000, 10, 10))
-    message = failure("inspect", "data=land_cover", f"data.root={tmp_path}", "data.codes=[10,20,30]")
-    assert "label2.tif: it lies 5.0 px off" in message and message.count("label2.tif") == 1
+def test_labels_on_another_grid_are_brought_to_the_images(tmp_path):
+    cover = write_scenes(tmp_path)[1]
+    coarse = {"crs": GRID["crs"], "transform": from_origin(500_080, 4_000_000, 40, 40)}
+    save_raster(tmp_path / "label2.tif", cover[::4, 8::4] * 10, **coarse)
+    dataset = open_dataset(tmp_path, "data=land_cover", "data.codes=[10,20,30]", "data.window=256")
+    np.testing.assert_array_equal(dataset.reader(dataset.pairs[0]).label2, np.where(cover, cover, 255)[:, 8:])
+    save_raster(tmp_path / "label2.tif", cover * 10, crs=GRID["crs"], transform=from_origin(600_000, 4_000_000, 10, 10))
+    assert "label2.tif do not overlap" in failure("inspect", "data=land_cover", f"data.root={tmp_path}")
 
 
 def test_land_cover_is_not_mistaken_for_change_labels(tmp_path):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,10 +16,11 @@ import torch
 from affine import Affine
 from PIL import Image
 from rasterio.warp import transform_bounds
+from scipy import ndimage
 
 import scd
 from scd.scenes.polygons import PolygonWriter
-from tests.helpers import cli, failure, pair, read_json, save, save_raster
+from tests.helpers import REPOSITORY, cli, failure, pair, read_json, save, save_raster
 
 UTM = {"crs": "EPSG:32631", "transform": Affine(10, 0, 500_000, 0, -10, 5_000_000)}
 IMAGES = pair(7, 150)[:2]
@@ -160,7 +162,9 @@ def test_an_area_of_interest(predict, tmp_path):
 def test_shapes_far_larger_than_the_scene(predict, tmp_path):
     assert predict("aoi=[-180,-90,180,90]").shape == (4, 150, 150)
     write_polygon(tmp_path / "world.gpkg", shapely.box(-2e7, -2e7, 2e7, 2e7), "EPSG:3857")
-    assert (predict("mask=world.gpkg", out="masked") == 255).all()
+    with pytest.raises(scd.UserError, match="there is no map"):
+        predict("mask=world.gpkg", out="masked")
+    assert not (tmp_path / "masked").exists()
 
 
 def test_a_scene_across_the_date_line(predict, tmp_path):
@@ -171,7 +175,7 @@ def test_a_scene_across_the_date_line(predict, tmp_path):
     save_raster(tmp_path / "b.tif", wide, crs="EPSG:32760", transform=Affine(10, 0, left, 0, -10, top))
     write_polygon(tmp_path / "east.gpkg", shapely.box(-180, -18, -179.995, -16), "EPSG:4326")
     assert np.array_equal((predict("mask=east.gpkg")[0] == 255).mean(0), np.isin(range(150), range(75, 125)))
-    predict("before=b.tif", "geojson=true", out="projected")
+    predict("before=b.tif", "after=a.tif", "geojson=true", out="projected")
     assert np.ptp(shapely.get_coordinates(polygons("projected/changes.geojson")[0])[:, 0]) < 0.1
 
 
@@ -202,21 +206,20 @@ def test_values_can_be_matched_and_pixels_resampled(predict, tmp_path):
         (IMAGES[1][:99], {"crs": None, "transform": None}, "", "b.tif has no projection"),
         (IMAGES[1][..., :2], {}, "", r"2 bands, and the checkpoint takes 3"),
         (IMAGES[1], {}, "bands=[1,2,4]", r"3 bands"),
-        (IMAGES[1].astype("u2") * 40, {}, "", "after: .*match_values=true"),
-        (IMAGES[1].astype("f4") / 255, {}, "", "after: .*match_values=true"),
-        (IMAGES[1] * (np.arange(150) > 40)[:, None], {}, "", "b.tif: .*nodata=0"),
+        (IMAGES[1].astype("u2") * 40, {}, "", "second date .*scale=.*match_values=true"),
+        (IMAGES[1].astype("f4") / 255, {}, "", "second date .*scale=.*match_values=true"),
         (IMAGES[1], {"crs": "EPSG:4326"}, "", "claims to be in degrees"),
         (IMAGES[1], {}, "aoi=[10,10,11,11]", "aoi lies outside"),
         (IMAGES[1], {}, "aoi=a.tif", "not readable as a file of polygons"),
         (IMAGES[1], {}, "mask=none.tif", "none.tif does not exist"),
         (IMAGES[1], {}, "overlap=300", "overlap: .*half of tile"),
-        (IMAGES[1], {}, "before=.", "must be folders"),
+        (IMAGES[1], {}, "before={}", "must be folders"),
     ],
 )
 def test_a_misfit_is_named_before_work_starts(predict, tmp_path, image, place, settings, message):
     save_raster(tmp_path / "b.tif", image, **UTM | place)
     with pytest.raises(scd.UserError, match=message):
-        predict(*settings.split())
+        predict(*settings.format(REPOSITORY / "docs").split())
     assert not (tmp_path / "out").exists()
 
 
@@ -294,3 +297,71 @@ def test_an_area_with_an_infinite_corner_is_refused(predict, tmp_path):
     (tmp_path / "area.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
     with pytest.raises(scd.UserError, match="not finite"):
         predict("aoi=area.geojson")
+
+
+def test_one_image_twice_has_not_changed_wherever_it_lies(predict, tmp_path, capsys):
+    assert not predict("after=a.tif", out="same")[0].any()
+    save_raster(tmp_path / "b.tif", np.roll(IMAGES[0], (-2, 5), (0, 1)), **UTM)
+    assert set(np.unique(predict()[0][2:, :-5])) == {0} and "2 px up and 5 px right" in capsys.readouterr().out
+    assert predict("align=false", out="left")[0].any()
+    save_raster(tmp_path / "label.tif", np.eye(150, dtype="u1"), **UTM)
+    audit = scd.inspect("data=binary", "data.im1=a.tif", "data.im2=b.tif", "data.label1=label.tif", "data.window=256")
+    assert audit["shifts"]["pairs"] == {"scene": [-2, 5]}
+
+
+@pytest.mark.parametrize("store", [lambda x: x + 1000, lambda x: x * 257, lambda x: x * 4, lambda x: x / 255])
+@pytest.mark.parametrize("date", ["before", "after"])
+def test_an_offset_or_a_bit_depth_at_one_date_is_refused_with_its_key(predict, tmp_path, store, date):
+    save_raster(tmp_path / "b.tif", store(IMAGES[0].astype("u2")), **UTM)
+    dates = "after=a.tif", f"{date}=b.tif"
+    with pytest.raises(scd.UserError, match="No training pair differed so") as refusal:
+        predict(*dates)
+    assert not predict(*dates, re.search("'((offset|scale)=.*?)'", str(refusal.value))[1])[0].any()
+
+
+@pytest.mark.parametrize("value", [0, 255, 77])
+def test_a_border_at_one_date_is_no_data_however_the_tiles_fall(predict, tmp_path, value):
+    rows, columns = np.mgrid[:150, :150]
+    outside = (3 * rows + columns < 100) | (columns > 130 + rows / 20)
+    save_raster(tmp_path / "a.tif", np.where(outside[..., None], value, IMAGES[0].clip(1, 254)).astype("u1"), **UTM)
+    assert np.mean((predict("tile=64", "overlap=8")[0] == 255) == outside) > 0.999
+    assert not (predict("find_fill=false", out="kept")[0] == 255).any()
+
+
+def test_black_is_no_ground_but_saturated_ground_is(predict, tmp_path):
+    before, after = (image.clip(min=1) for image in IMAGES)
+    before[:40, :90][ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(40, 90)), 3) > -0.08] = 255
+    before[100:110, 20:30] = after[100:110, 20:30] = after[60:100, 60:100] = 0
+    save_raster(tmp_path / "a.tif", before, **UTM), save_raster(tmp_path / "b.tif", after, **UTM)
+    assert np.array_equal(predict("tile=80", "overlap=8")[0] == 255, ~after.any(2))
+
+
+@pytest.mark.parametrize("name", ["{column}", "S2_{year}0101_{column}"])
+def test_overlapping_scenes_of_one_date_are_a_mosaic(predict, tmp_path, name):
+    expected = predict(out="whole")
+    for year, image, columns in zip(
+        (2019, 2024), IMAGES, ((0, 60), (0, 60 if name == "{column}" else 50)), strict=True
+    ):
+        for column in columns:
+            place = UTM | {"transform": UTM["transform"] @ Affine.translation(column, 0)}
+            save_raster(
+                tmp_path / f"{year}/{name.format(year=year, column=column)}.tif",
+                image[:, column : column + 100],
+                **place,
+            )
+    assert np.array_equal(predict("before=2019", "after=2024"), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "clear", "hidden"),
+    [
+        ("T31_SCL_20m", [4, 5, 6, 11], [0, 3, 8, 9, 10]),
+        ("mask", [4, 5, 2], [9]),
+        ("qa", [21824, 21952], [1, 22280, 23888, 54596]),
+    ],
+)
+def test_a_products_own_quality_band_is_a_mask(predict, tmp_path, name, clear, hidden):
+    values = np.resize(np.uint16(clear), (75, 75))
+    values[:20] = np.resize(hidden, (20, 75))
+    save_raster(tmp_path / f"{name}.tif", values, **UTM | {"transform": UTM["transform"] @ Affine.scale(2)})
+    assert np.array_equal((predict(f"mask={name}.tif")[0] == 255).mean(1), np.arange(150) < 40)

@@ -14,9 +14,9 @@ from scipy import ndimage
 from scd.inference.uncertainty import uncertainty
 from scd.metrics.reliability import Reliability
 from scd.models.output import ChangeProbabilities
-from scd.raster.files import Grid
+from scd.raster.grid import Grid
 from scd.raster.pixel_area import PixelAreas, pixel_size
-from scd.scenes.maps import Strip
+from scd.raster.writing import Strip
 from scd.scenes.regions import RegionFinder
 from scd.scenes.tiling import Blender, Tiling
 
@@ -51,7 +51,8 @@ def test_regions_are_whole_and_valid_however_the_map_is_cut(seed, rows, min_area
     finder = RegionFinder(PixelAreas(Grid(17, 13, None, Affine.identity())), 17, 13, min_area)
     found = {}
     for top in range(0, 17, rows):
-        for shape, kind, *values in zip(*vars(finder.add(Strip(top, maps[:, top : top + rows]))).values(), strict=True):
+        (regions,) = finder.add(Strip(top, maps[:, top : top + rows]))
+        for shape, kind, *values in zip(*vars(regions).values(), strict=True):
             assert shape.geom_type == "Polygon" and shapely.is_valid(shape)
             found[rasterize([shape], (17, 13)).astype(bool).tobytes()] = pytest.approx([kind, *values])
     expected = {}
@@ -127,3 +128,38 @@ def test_images_are_dropped_whole_and_in_their_own_order():
         reliability.count(position, np.zeros(10), np.arange(10) < errors, overall)
     assert reliability.curves(True)["images"]["errors_removed"] == pytest.approx(0.1)
     assert reliability.bounds()["oracle"]["images"]["errors_removed"] == pytest.approx(0.6)
+
+
+def test_a_region_with_very_many_holes_is_written_in_pieces(monkeypatch):
+    monkeypatch.setattr("scd.scenes.regions.MOST_HOLES", 50)
+    monkeypatch.setattr("scd.scenes.regions._MOST_RUNS", 200)
+    maps = np.ones((4, 60, 40), np.uint8)
+    maps[:, 1::2, 1::2] = 0
+    finder = RegionFinder(PixelAreas(Grid(60, 40, None, Affine.identity())), 60, 40, 0)
+    found = [regions for top in (0, 30) for regions in finder.add(Strip(top, maps[:, top : top + 30]))]
+    shapes, areas = np.concatenate([one.shapes for one in found]), np.concatenate([one.areas for one in found])
+    assert shapely.is_valid(shapes).all() and shapely.get_num_interior_rings(shapes).max() < 150
+    assert np.array_equal(shapely.area(shapes), areas) and np.array_equal(rasterize(shapes, (60, 40)), maps[0])
+
+
+def test_corners_off_the_globe():
+    disc = Grid(
+        100, 100, CRS.from_string("+proj=ortho +lat_0=0 +lon_0=0 +ellps=WGS84"), Affine(12e4, 0, -6e6, 0, -12e4, 6e6)
+    )
+    assert PixelAreas(disc).of_runs(np.array([50]), np.array([50]), np.array([1])) == pytest.approx(1.44e6, rel=0.01)
+    world = Grid(181, 360, CRS.from_epsg(4326), Affine(1, 0, -180, 0, -1, 90.5))
+    assert PixelAreas(world).of_runs(np.arange(181), np.zeros(181), np.full(181, 360)).sum() == pytest.approx(
+        5.1e10, rel=0.01
+    )
+
+
+@given(st.integers(0, 999), st.integers(2, 5))
+def test_without_change_within_a_class_the_likeliest_other_answer_is_given(seed, classes):
+    generator = torch.Generator().manual_seed(seed)
+    first, second = torch.randn(2, 1, classes, 4, 5, generator=generator).mul(2).softmax(2)
+    change = torch.rand(1, 1, 4, 5, generator=generator)
+    joint = first[:, :, None] * second[:, None] * (1 - torch.eye(classes))[..., None, None]
+    label1, label2, changed = ChangeProbabilities(first, second, change).without_same_class().decode(same_class=False)
+    assert torch.equal(changed.bool(), change[:, 0] * joint.sum((1, 2)) > 1 - change[:, 0])
+    best = joint.flatten(1, 2).argmax(1)
+    assert torch.equal(label1, (best // classes + 1) * changed) and torch.equal(label2, (best % classes + 1) * changed)

@@ -80,3 +80,7 @@ def test_undefined_scores_are_none():
 def test_an_impossible_id_is_refused(value):
     with pytest.raises(ValueError, match="only the ids"):
         scores_of(2, [0], [0], [value], [0])
+
+
+def test_a_class_that_is_never_predicted_counts_in_the_mean_precision():
+    assert scores_of(3, *[[0, 1, 2]] * 2, *[[0, 1, 1]] * 2)["macro"]["precision"] == (1 + 0.5 + 0) / 3

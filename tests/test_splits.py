@@ -10,7 +10,7 @@ from scd.data.sampling import sampling_weights
 from scd.data.splits.drawing import draw_splits
 from scd.data.splits.levels import level_limits, levels_of
 from scd.data.survey.facts import PairFacts
-from scd.raster.files import Window
+from scd.raster.grid import Window
 from tests.helpers import cli, failure, open_dataset, pair, write_pair, write_second
 
 RATIOS = {"train": 6, "val": 2, "test": 2}

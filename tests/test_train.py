@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,11 @@ from scd.config import AugmentConfig
 from scd.data.augment import Augmenter
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.data.sample import Sample
+from scd.metrics.confusion import Confusion
+from scd.metrics.scores import compute_scores
+from scd.reporting.tracker import flat_scores
+from scd.training.change_task import ChangeTask
+from scd.training.threshold import THRESHOLDS, best_threshold
 from tests.helpers import TINY, cli, failure, history, pair, read_json, save, write_pair, write_second, write_splits
 
 
@@ -73,10 +80,23 @@ def test_the_test_split_is_reported_if_there_is_one(tmp_path):
     assert (again["confusion"], again["runtime"]) == (metrics["confusion"], metrics["runtime"])
 
 
-def test_a_dataset_without_change_still_gives_a_checkpoint(tmp_path):
-    root = write_splits(tmp_path / "data", save_label=lambda path, ids: save(path, 0 * ids))
-    metrics = scd.train(f"data.root={root}", *TINY, f"out={tmp_path / 'run'}")
-    assert not metrics["F_scd"] and (tmp_path / "run/best.pt").exists()
+@pytest.mark.parametrize(("change", "name"), [(0, "changed"), (255, "changed"), (1, "unchanged")])
+def test_data_with_nothing_to_learn_is_refused(tmp_path, change, name):
+    for seed in range(5):
+        write_pair(
+            tmp_path, f"{seed}.png", [*pair(seed)[:2], np.full((32, 32), change, np.uint8)], ["A", "B", "label"], save
+        )
+    assert f"labelled {name}, so" in failure("train", f"data.root={tmp_path}", "data=binary", "data.codes=[1]", *TINY)
+
+
+def test_a_val_without_change_chooses_the_fewest_false_alarms():
+    quiet, noisy = Confusion(2), Confusion(2)
+    quiet.update(*torch.zeros(4, 9, dtype=torch.uint8))
+    noisy.update(*torch.zeros(2, 9, dtype=torch.uint8), *torch.eye(9, dtype=torch.uint8)[[0, 0]])
+    assert best_threshold([noisy if threshold < 0.7 else quiet for threshold in THRESHOLDS]) == 0.7
+    task = SimpleNamespace(dataset=SimpleNamespace(legend=SimpleNamespace(num_classes=2)))
+    scores = [ChangeTask.selection_score(task, flat_scores(compute_scores(one), "val")) for one in (quiet, noisy)]
+    assert scores[0] > scores[1]
 
 
 @pytest.mark.parametrize("settings", [[], ["augment.crop=36", "data.sampling=rare"], ["trainer.batch_size=1"]])

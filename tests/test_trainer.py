@@ -16,7 +16,7 @@ from scd.models import BiSRNet, ChangeLogits, build_model
 from scd.training.finetune import load_starting_weights
 from scd.training.objectives import ChangeObjective
 from scd.training.trainer import Trainer
-from tests.helpers import TINY, failure, history, pair, save, write_second, write_splits
+from tests.helpers import TINY, failure, history, pair, write_second, write_splits
 
 
 def batch(*seeds):
@@ -96,7 +96,7 @@ def test_the_mean_of_two_processes_losses_is_the_whole_batchs():
 
 
 def test_patience_ends_a_run_that_does_not_improve(tmp_path):
-    root = write_splits(tmp_path / "data", save_label=lambda path, ids: save(path, 0 * ids))
+    root = write_splits(tmp_path / "data")
     metrics = scd.train(
         f"data.root={root}", *TINY, "trainer.epochs=50", "trainer.patience=2", f"out={tmp_path / 'run'}"
     )

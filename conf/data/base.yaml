@@ -5,12 +5,19 @@ im1: null
 im2: null
 label1: null
 label2: null
+allow_network: false
 
 layout: null
 order: null
 codes: null
+im1_pattern: null
+im2_pattern: null
+label_pattern: null
 bands: null
 nodata: null
+find_fill: null
+scale: null
+offset: null
 window: null
 exclude: null
 

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
@@ -27,6 +28,7 @@ from scd.config import (
     PretrainConfig,
     ProfileConfig,
     TrainConfig,
+    as_list,
 )
 from scd.errors import UserError, first_line, validation_errors
 from scd.outputs.run_folder import flatten
@@ -85,7 +87,17 @@ def run_job(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[
     return run_checked(command, checked)
 
 
+def check_output(out: Path | None, config: Job | None = None) -> None:
+    """No command writes into a dataset. Without `out`, it would make its folder in the current one."""
+    from scd.data.protection import check_is_outside_datasets  # Here, since it imports the readers.
+
+    if not getattr(config, "resume", None):
+        inputs = [path for key in ("before", "after") for path in as_list(getattr(config, key, None))]
+        check_is_outside_datasets(out or Path("runs/new"), inputs)
+
+
 def run_checked(command: str, config: Job) -> dict[str, Any]:
+    check_output(config.out, config)
     return resolve_name(_JOBS[command][1])(config)
 
 

@@ -23,6 +23,7 @@ _INPUT_PATHS = {
     "aoi",
     "conditions",
     "runs",
+    *(f"data.{key}_pattern" for key in ("im1", "im2", "label")),
     "model.pretrained",
     "model.unet",
     *(f"data.{key}" for key in ("root", "classes", "im1", "im2", "label1", "label2")),
@@ -71,6 +72,8 @@ def quote_text(argument: str, is_sweep: bool = False) -> str:
     name = key.lstrip("+")
     is_quoted = re.fullmatch(r"""('.*'|".*")(,('.*'|".*"))*""", value) and not _exists(value)
     is_keyword = value == "null" or (name == "model.pretrained" and re.fullmatch("(?i)(,?(true|false))+", value))
+    if name in ("data.codes", "prediction_codes") and _exists(value):
+        return f"{key}={quoted(value)}"
     if not equals or name not in _INPUT_PATHS | _ONE_TEXT or is_quoted or is_keyword:
         return argument
     if not value:

@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Override
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from scd.cli.jobs import check_config, compose_config, default_config, learns, run_checked
+from scd.cli.jobs import check_config, check_output, compose_config, default_config, learns, run_checked
 from scd.cli.quoting import quoted
 from scd.cli.resuming import earlier_run
 from scd.errors import UserError
@@ -63,6 +63,8 @@ class Sweep:
             [f"{key}={values}" for key, values in (config.hydra.sweeper.get("params") or {}).items()]
         )
         by_key = {override.key_or_group: override for override in (*from_experiment, *typed)}
+
+        check_output(Path(config.hydra.sweep.dir) if _FOLDER_KEY in by_key else None)
 
         def choose_folder() -> Path:
             return (

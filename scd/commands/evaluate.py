@@ -13,8 +13,8 @@ from scd.evaluation.results import Results, gather_results
 from scd.evaluation.scoring import score_folder, score_model
 from scd.evaluation.selection import Selection, select_pairs
 from scd.inference.predictor import Predictor
-from scd.outputs.run_folder import MAP_FOLDERS, METRICS, RESULTS
-from scd.outputs.writing import output_folder
+from scd.outputs.run_folder import MAP_FOLDERS, RESULTS
+from scd.outputs.writing import staged_folder
 from scd.reporting.results import report_results
 from scd.terminal import say
 
@@ -25,10 +25,10 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
         raise UserError("Give one of checkpoint=FILE and predictions=DIR.")
     if config.predictions and (config.flips or config.save_maps or config.threshold):
         raise UserError("flips, threshold and save_maps need checkpoint=FILE, not predictions=DIR.")
-    outputs = (*RESULTS, *(MAP_FOLDERS if config.save_maps else ()))
-    with output_folder(config.out, Path("evaluations"), config.plain(), outputs, keep_if=[METRICS]) as folder:
-        results = _score_checkpoint(config, folder) if config.checkpoint else _score_folder(config)
-        report_results(folder, results)
+    outputs = (*(MAP_FOLDERS if config.save_maps else ()), *RESULTS)
+    with staged_folder(config.out, Path("evaluations"), config.plain(), outputs) as (folder, stage):
+        results = _score_checkpoint(config, stage) if config.checkpoint else _score_folder(config)
+        report_results(folder, results, stage)
     if config.save_maps:
         say(f"Maps:    {join_truncated(folder / name for name in MAP_FOLDERS)}")
     return results.metrics
@@ -39,7 +39,10 @@ def _score_folder(config: EvaluateConfig) -> Results:
     dataset = DatasetFiles(config.data)
     conditions = read_conditions(config.conditions, dataset.pairs)
     selection = select_pairs(dataset, config.split, None)
-    predictions = PredictionFolder(config.predictions, dataset, selection.pairs, config.prediction_order)
+    _say_doubts(dataset, selection)
+    predictions = PredictionFolder(
+        config.predictions, dataset, selection.pairs, config.prediction_order, config.prediction_codes
+    )
     tally = score_folder(predictions, dataset, selection.pairs)
     context = {"flips": None, "seed": None, "settings": {"predictions": str(config.predictions)}}
     return gather_results(dataset, selection, tally, conditions, context, history=[])
@@ -52,8 +55,9 @@ def _score_checkpoint(config: EvaluateConfig, folder: Path) -> Results:
     dataset = open_as_trained(config.data, description)
     conditions = read_conditions(config.conditions, dataset.pairs)
     selection = select_pairs(dataset, config.split, provenance)
-    check_images(description, dataset, selection)
+    check_images(description, dataset, selection.pairs, config.strict)
     _say_what_is_held_out(selection)
+    _say_doubts(dataset, selection)
     tally = score_model(predictor, dataset, selection.pairs, maps=folder if config.save_maps else None)
     context = predictor.context
     if provenance is None:
@@ -61,11 +65,16 @@ def _score_checkpoint(config: EvaluateConfig, folder: Path) -> Results:
     return gather_results(dataset, selection, tally, conditions, context, provenance.history if provenance else [])
 
 
+def _say_doubts(dataset: DatasetFiles, selection: Selection) -> None:
+    for warning in dataset.warnings({selection.split: selection.pairs}):
+        say(warning, "yellow")
+
+
 def _say_what_is_held_out(selection: Selection) -> None:
     if selection.trained_on is None:
         say("Imported weights do not say what they were trained on, so these pairs may not be held out.", "yellow")
     elif selection.left_out:
-        names = ", ".join(pair.name for pair in selection.left_out)
+        names = join_truncated((pair.name for pair in selection.left_out), 50)
         say(f"Left out {len(selection.left_out)} pairs that the checkpoint was trained on: {names}", "yellow")
     elif selection.trained_on:
         share = f"{selection.trained_on} of these {len(selection.pairs)} pairs"

@@ -13,7 +13,7 @@ from scd.errors import UserError, import_extra
 from scd.evaluation.compatibility import check_images, open_as_trained
 from scd.evaluation.scoring import validate
 from scd.evaluation.selection import Selection, select_pairs
-from scd.inference.exported import Exported, is_exported
+from scd.inference.exported import Exported, is_exported, sealed
 from scd.inference.exporting import difference_from_torch, onnx_graph
 from scd.inference.predictor import Predictor
 from scd.inference.quantising import quantised
@@ -38,7 +38,7 @@ def export(config: ExportConfig) -> dict[str, Any]:
     pairs = _Pairs.open(config, checkpoint) if config.int8 else None
     say(f"Exporting {checkpoint.description.model['name']}")
     graph = onnx_graph(checkpoint)
-    difference = difference_from_torch(content := graph.SerializeToString(), checkpoint)
+    difference = difference_from_torch(content := sealed(graph), checkpoint)
     if not difference <= _TOLERANCE:
         raise UserError(f"The exported network differs from PyTorch's by {difference:.2g}, so it was not written.")
     say(f"99.9% of its probabilities are within {difference:.1g} of PyTorch's.")
@@ -65,7 +65,7 @@ class _Pairs:
     def open(cls, config: ExportConfig, checkpoint: Checkpoint) -> "_Pairs":
         dataset = open_as_trained(config.data, checkpoint.description)
         scored = select_pairs(dataset, None, checkpoint.description.provenance)
-        check_images(checkpoint.description, dataset, scored)
+        check_images(checkpoint.description, dataset, scored.pairs)
         held_out = set(scored.pairs)
         others = [pair for pair in dataset.pairs if pair not in held_out]
         dataset.check(calibration := evenly_spaced(others or scored.pairs, _CALIBRATION_PAIRS))

@@ -8,6 +8,7 @@ from typing import Any
 
 from scd.checkpoint import load_checkpoint
 from scd.config import TrainConfig
+from scd.data.splits.leaks import copies_of
 from scd.data.splits.lists import write_lists
 from scd.data.synthetic import SYNTHETIC_FOLDER
 from scd.devices.process_group import ProcessGroup, join_group
@@ -80,6 +81,8 @@ def _score_best(task: ChangeTask, runtime: Runtime) -> Results:
     best, split = load_checkpoint(task.folder / BEST), reported_split(task.splits) or "val"
     predictor, pairs = Predictor([best], runtime), task.splits[split]
     tally = score_model(predictor, task.dataset, pairs, task.config.trainer.workers, task.group)
+    repeats = copies_of(task.dataset.facts, task.splits.get("test", []), task.splits["val"])
     context = predictor.context | {"left_out_of_train": [pair.name for pair in task.left_out]}
+    context |= {"copies_of_val_in_test": [pair.name for pair in repeats]} if repeats else {}
     history = [json.loads(line) for line in (task.folder / LOG).read_bytes().splitlines()]
     return gather_results(task.dataset, Selection(split, pairs, 0), tally, task.conditions, context, history)

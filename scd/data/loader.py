@@ -18,7 +18,7 @@ from scd.config import TrainerConfig
 from scd.data.augment import Augmenter, pad
 from scd.data.dataset import DatasetFiles
 from scd.data.pairs import Pair, in_groups
-from scd.data.reader import Reader
+from scd.data.reader import PairReader
 from scd.data.sample import Sample
 from scd.data.survey.cache import usable_cores
 from scd.devices.process_group import ProcessGroup
@@ -37,7 +37,7 @@ class _SampleRequest(NamedTuple):
 
 
 class _Samples(torch.utils.data.Dataset):
-    def __init__(self, pairs: Sequence[Pair], reader: Reader, augment: Augmenter | None = None) -> None:
+    def __init__(self, pairs: Sequence[Pair], reader: PairReader, augment: Augmenter | None = None) -> None:
         self.pairs, self.reader, self.augment = pairs, reader, augment
 
     def __getitem__(self, draw: _SampleRequest) -> Sample[np.ndarray]:
@@ -59,7 +59,7 @@ class TrainingBatches:
     def __init__(
         self,
         pairs: Sequence[Pair],
-        reader: Reader,
+        reader: PairReader,
         augment: Augmenter,
         weights: np.ndarray | None,
         config: TrainerConfig,

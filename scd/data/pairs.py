@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from scd.raster.files import EXTENSIONS, Window
+from scd.data.splits.names import split_of
+from scd.raster.folders import raster_stem
+from scd.raster.grid import Window
 
 Item = TypeVar("Item")
 
@@ -16,13 +18,19 @@ _LITTER_FOLDERS = {"__macosx", "@eadir", "$recycle.bin"}
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """Two images and their label files, or one window of them. `folder` is the split folder it lies in."""
+    """Two images and their label files, or one window of them. `folder` is the split that its place on disk gives.
+
+    `files` are the first date's, the second's and the labels. A date has several if its bands lie apart.
+    With `only_date`, that date stands for both.
+    """
 
     scene: str
     folder: str
     # Strings, because a Path takes five times the memory and there are four for each pair.
     files: tuple[str, ...]
     window: Window | None = None
+    files_by_date: tuple[int, int] = (1, 1)
+    only_date: int | None = None
 
     @property
     def name(self) -> str:
@@ -32,6 +40,15 @@ class Pair:
     def key(self) -> str:
         """Unique in its dataset, where two split folders may use one name."""
         return f"{self.folder}/{self.name}" if self.folder else self.name
+
+    @property
+    def dates(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        first, second = self.files_by_date
+        return self.files[:first], self.files[first : first + second]
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.files[sum(self.files_by_date) :]
 
     @property
     def paths(self) -> list[Path]:
@@ -83,33 +100,48 @@ def first_present(parent: Path, choices: Sequence[Sequence[str]]) -> list[Path]:
 
 
 def list_rasters(
-    folder: Path, faults: list[str], varying: str | None = None, deep: bool = True, extensions: set[str] = EXTENSIONS
-) -> dict[str, str]:
-    """The image files in and under `folder`, by casefolded stem less what the pattern `varying` matches."""
-    files: dict[str, str] = {}
+    folder: Path, faults: list[str], varying: str | None = None, deep: bool = True
+) -> dict[tuple[str, str], str]:
+    """The rasters in and under `folder`, by the split that their subfolders name, or "", and their casefolded stem.
+
+    The pattern `varying` matches what is no part of that stem.
+    """
+    files: dict[tuple[str, str], str] = {}
     for parent, subfolders, names in os.walk(folder, followlinks=True):
         subfolders[:] = sorted(name for name in subfolders if deep and not is_litter(name))
+        split = split_of(Path(parent).relative_to(folder).parts) or ""
         for name in sorted(names):
-            stem, dot, extension = name.rpartition(".")
-            if is_litter(name) or (dot + extension).lower() not in extensions:
+            if is_litter(name) or (stem := raster_stem(parent, name)) is None:
                 continue
-            key = (re.sub(varying, "", stem) if varying else stem).casefold()
-            file = f"{parent}{os.sep}{name}"
+            key, file = (split, (re.sub(varying, "", stem) if varying else stem).casefold()), f"{parent}{os.sep}{name}"
             if files.setdefault(key, file) != file:
                 faults.append(f"{file}: has the same name as {files[key]}. Keep one of them.")
+    return files
+
+
+def rasters_by_stem(folder: Path, faults: list[str], deep: bool = True) -> dict[str, str]:
+    """The rasters in and under `folder`, by casefolded stem alone."""
+    files: dict[str, str] = {}
+    for (_, stem), file in list_rasters(folder, faults, deep=deep).items():
+        if files.setdefault(stem, file) != file:
+            faults.append(f"{file}: has the same name as {files[stem]}. Keep one of them.")
     return files
 
 
 def match_pairs(folders: Sequence[Path], split: str, faults: list[str], varying: str | None) -> list[Pair]:
     """A file that one folder lacks gets the path where it should be, and is reported when it is read."""
     listings = [list_rasters(folder, faults, varying) for folder in folders]
+    # Where only some of the folders are divided by split, the others' files serve every split.
+    divided = [listing for listing in listings if any(inner for inner, _ in listing)]
+    claimed = {stem for listing in divided for _, stem in listing}
+    keys = set().union(*divided) | {key for listing in listings for key in listing if key[1] not in claimed}
     pairs = []
-    for key in sorted(set().union(*listings)):
-        example = Path(next(listing[key] for listing in listings if key in listing))
-        files = (
-            listing.get(key) or str(folder / example.name) for folder, listing in zip(folders, listings, strict=True)
-        )
-        pairs.append(Pair(example.stem, split, tuple(files)))
+    for inner, stem in sorted(keys):
+        found = [listing.get((inner, stem)) or listing.get(("", stem)) for listing in listings]
+        example = Path(next(filter(None, found)))
+        files = tuple(file or str(folder / example.name) for file, folder in zip(found, folders, strict=True))
+        # The innermost name counts: many a download's `train` folder has a `val` of its own.
+        pairs.append(Pair(example.stem, inner if inner and split != "test" else split, files))
     return pairs
 
 

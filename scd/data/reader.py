@@ -1,100 +1,136 @@
-"""A pair's files to a `Sample`. Each dataset's own encoding ends here."""
+"""A pair's files to a `Sample`, on the first date's grid."""
 
-from collections.abc import Mapping
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from scd.data.layouts.encodings import Encoding, hi_ucd_layers, to_maps
-from scd.data.layouts.label_decoder import LabelDecoder
+from scd.config import MAX_WINDOW
+from scd.data.layouts.base import Layout
 from scd.data.pairs import Pair
 from scd.data.sample import Sample
-from scd.errors import DataFaults, UserError
-from scd.raster.files import Raster, read_raster
-from scd.raster.images import Image, ImageDecoder
+from scd.errors import DataFaults, UserError, collecting
+from scd.raster.alignment import common_grid, finest_grid, place_loose_files
+from scd.raster.dates import join_dates
+from scd.raster.files import Raster, RasterFile, file_stamp
+from scd.raster.grid import Grid
+from scd.raster.images import BandStack, Image, ImageOptions
+from scd.raster.opening import block_cache, reading_settings
+from scd.raster.warping import raster_on
+
+_LEAST_CACHE = 256 * 2**20
 
 
-class Reader(Protocol):
-    def __call__(self, pair: Pair) -> Sample[np.ndarray]: ...
+class OpenPair(NamedTuple):
+    """`grid` is the ground that all of a pair's files cover. Its windows are windows of that."""
 
-    def with_sources(self, pair: Pair) -> tuple[Sample[np.ndarray], list[Image]]: ...
+    grid: Grid
+    dates: list[BandStack]
+    labels: list[RasterFile]
+
+
+class ReadPair(NamedTuple):
+    """A sample with what it was made from."""
+
+    sample: Sample[np.ndarray]
+    images: Sequence[Image]
+    files: OpenPair
 
 
 @dataclass(frozen=True)
 class PairReader:
-    """`labels` has a decoder for each label file of a pair, by split folder.
+    """Without a `layout`, a pair has no labels, and reads as one in which nothing changed.
 
     With `change_only`, samples have the one class "changed". The survey still sees all, and so draws the same splits.
     """
 
-    images: ImageDecoder
-    labels: Mapping[str, tuple[LabelDecoder, ...]]
-    encoding: Encoding
-    nodata_needs_both_dates: bool = False
+    options: ImageOptions
+    layout: Layout | None = None
     change_only: bool = field(default=False, repr=False)
 
     def __call__(self, pair: Pair) -> Sample[np.ndarray]:
-        sample = self.with_sources(pair)[0]
+        sample = self.with_sources(pair).sample
         return sample._replace(label1=sample.change, label2=sample.change) if self.change_only else sample
 
-    def with_sources(self, pair: Pair) -> tuple[Sample[np.ndarray], list[Image]]:
-        """Also the images before band selection. Raises the faults of all the pair's files at once."""
-        rasters: list[Raster] = []
-        images: list[Image] = []
-        layers: list[np.ndarray] = []
-        faults = []
-        for index, path in enumerate(pair.paths):
-            try:
-                rasters.append(raster := read_raster(path, pair.window))
-                if index < 2:
-                    images.append(self.images(raster))
-                else:
-                    layers += self._layers(raster, self.labels[pair.folder][index - 2])
-            except UserError as error:
-                faults.append(str(error))
-        selected = [self.images.select(image.pixels) for image in images]
-        if len(bands := [image.shape[2] for image in selected]) == 2 and bands[0] != bands[1]:
-            fewer = pair.files[bands.index(min(bands))]
-            faults.append(f"{fewer}: it has {min(bands)} bands, but its other date has {max(bands)}. See data.bands.")
-        if faults := faults + _mismatches(rasters):
+    def with_sources(self, pair: Pair) -> ReadPair:
+        """Raises the faults of all the pair's files at once."""
+        images, labels, faults = [], [], list[str]()
+        with self.opened(pair) as files:
+            grid = _grid_to_read(pair, files.grid)
+            for stack in files.dates if pair.only_date is None else [files.dates[pair.only_date]]:
+                with collecting(faults):
+                    images.append(stack.read(grid))
+            for file in files.labels if self.layout else ():
+                with collecting(faults):
+                    labels.append(raster_on(grid, file))
+            if self.layout and len(labels) == len(files.labels):
+                with collecting(faults):
+                    maps = self.layout.read(pair, labels)
+        if faults:
             raise DataFaults(faults)
-        maps = to_maps(self.encoding, layers)
-        nodata = self._nodata(images)
-        if nodata is None:
-            nodata = np.zeros_like(maps[0])
-        else:
+        image1, image2, nodata = join_dates(images[0], images[-1], self.options)
+        if not self.layout:
+            maps = nodata, nodata, nodata
+        elif nodata.any():
             maps = maps[0] | nodata, maps[1] | nodata, maps[2] | nodata
-        return Sample(selected[0], selected[1], *maps, nodata), images
+        return ReadPair(Sample(image1, image2, *maps, nodata), (images[0], images[-1]), files)
 
-    def _layers(self, raster: Raster, decoder: LabelDecoder) -> list[np.ndarray]:
-        if self.encoding == "hi_ucd":
-            return hi_ucd_layers(raster, dict(decoder.values))
-        ids = decoder(raster)
-        if decoder.values.get(255) == 1 and _has_1_and_255(raster):
-            raise UserError(f"{raster.path}: it holds both 1 and 255. If 255 means unlabelled, set data.codes=[1].")
-        return [ids]
+    def label(self, pair: Pair, position: int) -> Raster:
+        """One label file alone, to learn how it is stored."""
+        if pair.window:
+            with self.opened(pair) as files:
+                return raster_on(files.grid.part(pair.window), files.labels[position])
+        with RasterFile(Path(pair.labels[position]), self.options.allow_network) as file:
+            return file.read(step=-(-max(file.grid.height, file.grid.width) // MAX_WINDOW))
 
-    def _nodata(self, images: list[Image]) -> np.ndarray | None:
-        first, second = (image.nodata for image in images)
-        if first is None or second is None:
-            return None if self.nodata_needs_both_dates else second if first is None else first
-        return first & second if self.nodata_needs_both_dates else first | second
+    @contextmanager
+    def opened(self, pair: Pair) -> Iterator[OpenPair]:
+        """A scene stays open, for one thread at a time, so that neighbouring windows share decoded blocks."""
+        with reading_settings(allow_network=self.options.allow_network), ExitStack() as held:
+            if pair.window is None:
+                yield _open(pair.dates, pair.labels, self.options, held)
+                return
+            owner = ascii((os.getpid(), threading.get_ident(), [file_stamp(file) for file in pair.files]))
+            files = open_scene(pair.dates, pair.labels, self.options, owner)
+            every = [*files.dates[0].files, *files.dates[1].files, *files.labels]
+            with block_cache(_LEAST_CACHE + sum(file.cache_bytes(0) for file in every)):
+                yield files
 
 
-def _has_1_and_255(raster: Raster) -> bool:
-    values = raster.pixels if raster.pixels.shape[2] in (1, 3) else raster.pixels[..., 0]
-    return bool((values == 1).any() and (values == 255).any())
+@lru_cache(maxsize=16)
+def open_scene(dates: Sequence[Sequence[str]], labels: Sequence[str], options: ImageOptions, owner: str) -> OpenPair:
+    """`owner` changes with the files, so that one which is replaced is opened anew."""
+    return _open(dates, labels, options, ExitStack())
 
 
-def _mismatches(rasters: list[Raster]) -> list[str]:
-    """The files off the grid that most of their pair share."""
-    if not any(raster.grid.mismatch(rasters[0].grid) for raster in rasters[1:]):
-        return []
-    usual = min(rasters, key=lambda one: sum(bool(one.grid.mismatch(other.grid)) for other in rasters))
-    return [
-        f"{raster.path}: {cause} like {Path(*usual.path.parts[-2:])}. A pair's files must share one grid."
-        for raster in rasters
-        if (cause := raster.grid.mismatch(usual.grid))
-    ]
+def _open(dates: Sequence[Sequence[str]], labels: Sequence[str], options: ImageOptions, held: ExitStack) -> OpenPair:
+    files, faults = {}, list[str]()
+    for name in dict.fromkeys((*dates[0], *dates[1], *labels)):
+        with collecting(faults):
+            files[name] = held.enter_context(RasterFile(Path(name), options.allow_network))
+    if faults:
+        raise DataFaults(faults)
+    place_loose_files(list(files.values()))
+    stacks = [BandStack([files[name] for name in own], options, date) for date, own in enumerate(dates)]
+    fewer, more = sorted(stacks, key=lambda stack: len(stack.colours))
+    if len(fewer.colours) != len(more.colours):
+        counts = f"{len(fewer.colours)} bands, but its other date has {len(more.colours)}"
+        raise UserError(f"{fewer.path}: it has {counts}. See data.bands.")
+    grid = common_grid(finest_grid(stacks[0].grids), [(file.path, file.grid) for file in files.values()])
+    assert grid
+    return OpenPair(grid, stacks, [files[name] for name in labels])
+
+
+def _grid_to_read(pair: Pair, whole: Grid) -> Grid:
+    if pair.window and pair.window.overlap(whole.whole) != pair.window:
+        raise UserError(f"{pair.files[0]}: it has become smaller since the dataset was opened.")
+    if not pair.window and max(whole.height, whole.width) > MAX_WINDOW:
+        size = f"{whole.width} x {whole.height} px"
+        raise UserError(f"{pair.files[0]}: {size} is too large to read whole. Set data.window=512.")
+    return whole.part(pair.window or whole.whole)

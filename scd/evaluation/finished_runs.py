@@ -27,6 +27,7 @@ class Run:
     metrics: dict[str, Any]
     fingerprints: np.ndarray
     margins: np.ndarray
+    objects: np.ndarray
 
 
 def find_runs(root: Path) -> tuple[list[Run], list[str]]:
@@ -84,7 +85,7 @@ def _load(folder: Path, name: str) -> Run:
     if version != RESULTS_VERSION:
         raise UserError(f"{folder}: its format is version {version}, and this scd reads {RESULTS_VERSION}.")
     order = np.lexsort((*counts.margins[:, 1].T, counts.fingerprints))
-    return Run(folder, name, metrics, counts.fingerprints[order], counts.margins[order])
+    return Run(folder, name, metrics, counts.fingerprints[order], counts.margins[order], counts.objects[order, 0])
 
 
 def _natural_order(name: str) -> list[str]:

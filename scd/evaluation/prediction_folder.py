@@ -2,19 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from scd.config import Order
+from scd.config import MAX_WINDOW, Codes, Order
 from scd.data.dataset import DatasetFiles
-from scd.data.layouts.class_order import CODES, order_from_shares
-from scd.data.layouts.label_decoder import LabelDecoder
-from scd.data.layouts.probing import class_values, describe_order, fit_decoder, mask_decoder, stored_values
-from scd.data.pairs import Pair, find_folder, first_present, list_rasters, unique_names
-from scd.errors import DataFaults, UserError, join_truncated
-from scd.legend import BLACK, SECOND
-from scd.raster.files import read_raster
+from scd.data.layouts.base import examples
+from scd.data.layouts.binary import MaskDecoder
+from scd.data.layouts.label_decoder import LabelDecoder, class_values, distinct_values
+from scd.data.layouts.second import CODES, describe_order, order_from_shares, stored_values
+from scd.data.pairs import Pair, find_folder, first_present, rasters_by_stem, unique_names
+from scd.data.survey.facts import grid_of
+from scd.errors import DataFaults, UserError, collecting, join_truncated
+from scd.legend import BLACK, SECOND, UNKNOWN
+from scd.outputs.run_folder import as_text
+from scd.raster.files import Raster, RasterFile
+from scd.raster.geometry import outline_in, whole_pixels
+from scd.raster.grid import Window
+from scd.raster.warping import raster_on
 from scd.terminal import say
 
 _FOLDERS = (("label1", "label2"), ("im1", "im2"), ("label1_rgb", "label2_rgb"), ("im1_rgb", "im2_rgb"))
@@ -23,39 +30,75 @@ _FOLDERS = (("label1", "label2"), ("im1", "im2"), ("label1_rgb", "label2_rgb"), 
 class PredictionFolder:
     """Two maps a pair, of colours or indices, or one mask for a binary dataset. Black also means unchanged."""
 
-    def __init__(self, root: Path, dataset: DatasetFiles, pairs: Sequence[Pair], order: Order | None) -> None:
-        is_binary = dataset.legend.num_classes == 1
-        self.maps = _match(_map_folders(root, is_binary), pairs)
-        found = list(self.maps.values())
-        if is_binary:
-            decoder = mask_decoder(dataset.legend.ids_by_colour)
-        else:
-            colours = dataset.legend.ids_by_colour
-            colours = colours if BLACK in dataset.legend.colours else colours | {BLACK: 0}
-            decoder = LabelDecoder(colours, class_values(range(1, dataset.legend.num_classes + 1)))
-        self.decoders = [fit_decoder(decoder, found, date) for date in (0, 1)]
-        if dataset.legend == SECOND and any(one.reads_any_values for one in self.decoders):
+    def __init__(
+        self, root: Path, dataset: DatasetFiles, pairs: Sequence[Pair], order: Order | None, codes: Codes | None
+    ) -> None:
+        self.dataset, legend = dataset, dataset.legend
+        self.maps = _match(_map_folders(root, legend.num_classes == 1), pairs)
+        plain: LabelDecoder = MaskDecoder.plain(legend, "prediction_codes")
+        if legend.num_classes > 1:
+            colours = legend.ids_by_colour if BLACK in legend.colours else legend.ids_by_colour | {BLACK: 0}
+            plain = LabelDecoder(colours, class_values(range(1, legend.num_classes + 1)), key="prediction_codes")
+        shown = [list(examples(pairs, partial(self._raster, date=date))) for date in (0, 1)]
+        decoder = plain.with_codes(codes, legend) if codes else self._like_the_labels(plain, shown[0] + shown[1])
+        self.decoders = [decoder.fitted_to(own) for own in shown]
+        if legend == SECOND and decoder is plain and any(one.reads_any_values for one in self.decoders):
             values = class_values(CODES[self._choose_order(order, dataset.order)])
             self.decoders = [replace(one, values=values) for one in self.decoders]
 
     def read(self, pair: Pair, shape: tuple[int, ...]) -> list[np.ndarray]:
         """Both dates' ids. `shape` is the truth's."""
-        maps, faults = [], []
-        for path, decoder in zip(self.maps[pair].paths, self.decoders, strict=True):
-            try:
-                maps.append(ids := decoder(read_raster(path, self.maps[pair].window)))
+        maps, faults = [], list[str]()
+        for date, decoder in enumerate(self.decoders):
+            with collecting(faults):
+                maps.append(ids := decoder(raster := self._raster(pair, date)))
                 if ids.shape != shape:
                     sizes = f"{ids.shape[1]} x {ids.shape[0]} px, but the truth's is {shape[1]} x {shape[0]}"
-                    raise UserError(f"{path}: its size is {sizes}.")
-            except UserError as error:
-                faults.append(str(error))
+                    raise UserError(f"{raster.path}: its size is {sizes}.")
         if faults:
             raise DataFaults(faults)
         return maps
 
+    def _raster(self, pair: Pair, date: int) -> Raster:
+        """On the pair's ground if both have a projection, and else pixel on pixel."""
+        own = self.maps[pair]
+        with RasterFile(Path(own.files[date]), self.dataset.config.allow_network) as file:
+            facts = self.dataset.facts[pair]
+            window = pair.window or Window(0, 0, facts.height, facts.width)
+            if facts.place and file.grid.is_on_ground and (grid := grid_of(facts.place, window)).is_on_ground:
+                if not whole_pixels(outline_in(file.grid, grid), file.grid) and not pair.window:
+                    raise UserError(f"{file.path}: it does not lie on the ground of {pair.files[0]}.")
+                return raster_on(grid, file)
+            if (
+                max((wanted := own.window or file.grid.whole)[2:]) > MAX_WINDOW
+                or wanted.overlap(file.grid.whole) != wanted
+            ):
+                raise UserError(f"{file.path}: {file.grid.width} x {file.grid.height} px is not the truth's size.")
+            return file.read(wanted)
+
+    def _like_the_labels(self, plain: LabelDecoder, shown: list[Raster]) -> LabelDecoder:
+        """`data.codes` holds for predictions too, unless they are plainly in ids or in the legend's colours."""
+        if not (codes := self.dataset.config.codes):
+            return plain
+        mapped = plain.with_codes(codes, self.dataset.legend)
+        as_labels, as_ids = (_has_change(decoder, shown) for decoder in (mapped, plain))
+        if as_labels is False and as_ids:
+            values = set().union(*(distinct_values(raster.pixels[..., 0]) for raster in shown))
+            if all(raster.palette for raster in shown) or values - {0, *mapped.named}:
+                return plain
+            ids = as_text(list(range(1, self.dataset.legend.num_classes + 1)))
+            raise UserError(
+                f"By data.codes, the predictions show no change at all. If they hold plain ids, pass "
+                f"'prediction_codes={ids}'. If they are stored as the labels are, repeat data.codes as prediction_codes."
+            )
+        return plain if as_labels is None and as_ids is not None else mapped
+
     def _choose_order(self, asked: Order | None, of_labels: Order | None) -> Order:
-        found = list(self.maps.values())
-        maps = (values for date, one in enumerate(self.decoders) for values in stored_values(found, date, one))
+        maps = (
+            values
+            for date, decoder in enumerate(self.decoders)
+            for values in stored_values(list(self.maps), partial(self._raster, date=date), decoder)
+        )
         order: Order
         if asked:
             order, reason = asked, "as set"
@@ -65,6 +108,15 @@ class PredictionFolder:
             order, reason = (of_labels, "like the labels") if of_labels else ("A", "the default")
         say(describe_order("Index predictions", order, reason, "prediction_order"))
         return order
+
+
+def _has_change(decoder: LabelDecoder, rasters: list[Raster]) -> bool | None:
+    """None if the decoder cannot read them."""
+    try:
+        maps = list(map(decoder.fitted_to(rasters), rasters))
+    except UserError:
+        return None
+    return any(((ids != 0) & (ids != UNKNOWN)).any() for ids in maps)
 
 
 def _map_folders(root: Path, is_binary: bool) -> list[Path]:
@@ -80,7 +132,7 @@ def _map_folders(root: Path, is_binary: bool) -> list[Path]:
 def _match(folders: list[Path], pairs: Sequence[Pair]) -> dict[Pair, Pair]:
     """Each pair's two maps: files named after it, or the same window of files named after its scene."""
     faults: list[str] = []
-    listings = [list_rasters(folder, faults) for folder in folders]
+    listings = [rasters_by_stem(folder, faults) for folder in folders]
     maps = {}
     missing: dict[Path, list[str]] = {folder: [] for folder in folders}
     for pair, name in zip(pairs, unique_names(pairs), strict=True):

@@ -23,7 +23,7 @@ from scd.legend import UNKNOWN, Legend
 from scd.metrics.confusion import Confusion
 from scd.models.output import ChangeProbabilities, Prediction
 from scd.outputs.run_folder import MAP_FOLDERS
-from scd.raster.files import write_map
+from scd.raster.writing import write_map
 from scd.terminal import progress_bar
 
 
@@ -41,7 +41,7 @@ def validate(
     confusions = [Confusion(classes, predictor.runtime.device) for _ in thresholds]
     for _, batch, probabilities in _predictions(predictor, dataset, pairs, workers, group):
         truth = scored_form(batch.label1, batch.change), scored_form(batch.label2, batch.change)
-        anywhere = probabilities.decode(-1, batch.nodata)
+        anywhere = predictor.decode(probabilities, batch.nodata, min(thresholds))
         for threshold, confusion in zip(thresholds, confusions, strict=True):
             changed = probabilities.is_changed(threshold)
             confusion.update(*truth, anywhere.label1 * changed, anywhere.label2 * changed)
@@ -63,7 +63,7 @@ def score_model(
     tally = Tally.start(dataset, pairs)
     names = tally.counts.names.tolist()
     for positions, batch, probabilities in _predictions(predictor, dataset, pairs, workers, group):
-        predicted = probabilities.decode(predictor.threshold, batch.nodata)
+        predicted = predictor.decode(probabilities, batch.nodata)
         doubts = {
             measure: uncertainty(probabilities, predictor.threshold, predictor.views, measure).cpu().numpy()
             for measure in MEASURES
@@ -103,6 +103,7 @@ def _predictions(
 ) -> Iterator[tuple[list[int], Sample[Tensor], ChangeProbabilities]]:
     """This process's batches, each with its pairs' positions."""
     device = predictor.runtime.device
+    predictor.use_legend(dataset.legend)
     with progress_bar() as bar:
         task = bar.add_task("Scoring", total=len(pairs))
         for positions, batch in scoring_batches(dataset, pairs, predictor.batch_pixels, device, workers, group):

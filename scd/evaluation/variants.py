@@ -8,11 +8,11 @@ import numpy as np
 from scd.config import implied_settings
 from scd.errors import UserError, join_truncated
 from scd.evaluation.finished_runs import Run
-from scd.metrics.intervals import Replicates, difference_interval, resampled_scores
+from scd.metrics.intervals import Replicates, difference_interval, has_enough_change, resampled_scores
 from scd.metrics.scores import plain, summary_scores
 from scd.outputs.run_folder import CODE, as_text
 
-_MODEL = "model.name"
+_MODEL, _PAIRS = "model.name", "training_pairs"
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,13 @@ class Variant:
 
 def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
     settings = [_settings(run) for run in runs]
+    digests = [run.metrics.get("origin", {}).get("training_data") for run in runs]
+    # Its count of labels is blind to exchanged dates and to labels that moved. Runs before 0.3.0 have no more.
+    if all(digests) and len({(own.get(_PAIRS), digest) for own, digest in zip(settings, digests, strict=True)}) > len(
+        {own.get(_PAIRS) for own in settings}
+    ):
+        for own, digest in zip(settings, digests, strict=True):
+            own[_PAIRS] = f"{own.get(_PAIRS)}-{digest}"
     keys = dict.fromkeys(key for own in settings for key in own)
     for own in [own for own in settings if "loss.consistency" in own]:
         own |= {key: "0.0" for key in keys if key.startswith("loss.") and key not in own}  # Its plug-in was not loaded.
@@ -115,7 +122,7 @@ def summarise(variants: list[Variant], baseline: Variant, score: str) -> list[di
             "values": [None if np.isnan(value) else value for value in ours.observed.tolist()],
             "mean": plain({name: values[own].mean() for name, values in observed.items()}),
             "std": plain({name: _spread(values[own]) for name, values in observed.items()}),
-            **_against(ours, replicates[0], len(margins)),
+            **_against(ours, replicates[0], len(margins) if has_enough_change(baseline.runs[0].objects) else 0),
         }
         for variant, own, ours in zip(ordered, columns, replicates, strict=True)
     ]

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from xxhash import xxh3_64_hexdigest
 
-from scd.checkpoint import CheckpointMetadata
 from scd.devices.runtime import Runtime
 from scd.errors import UserError, first_line, import_extra
+from scd.metadata import CheckpointMetadata
 from scd.models import ChangeLogits
 
 INPUTS = ("before", "after")
@@ -37,12 +38,34 @@ class Exported:
         try:
             model = onnx.load_model_from_string(content)
             description = json.loads({note.key: note.value for note in model.metadata_props}[DESCRIPTION_KEY])
-            if any(tensor.external_data for tensor in onnx.external_data_helper._get_all_tensors(model)):
+            if _names_other_files(model):
                 raise ValueError("it names other files as its weights")
+            if description.get("weights_hash") not in (None, weights_hash(model)):
+                raise ValueError("its checksum does not match")
             graph = core.read_model(content)
         except Exception as error:  # Protobuf and OpenVINO have no common base for their failures.
             raise UserError(f"damaged, or not written by `scd export` ({first_line(error):.80}).") from error
         return cls(CheckpointMetadata.parse(description), graph)
+
+
+def weights_hash(model: Any) -> str:
+    """Of an `onnx.ModelProto`, whose format has no checksum."""
+    return xxh3_64_hexdigest(b"".join(tensor.raw_data for tensor in model.graph.initializer))
+
+
+def sealed(model: Any) -> bytes:
+    """The file's content, with a checksum of its weights in the metadata."""
+    (note,) = (note for note in model.metadata_props if note.key == DESCRIPTION_KEY)
+    note.value = json.dumps(json.loads(note.value) | {"weights_hash": weights_hash(model)})
+    return model.SerializeToString()
+
+
+def _names_other_files(message: Any) -> bool:
+    for field, value in message.ListFields():
+        parts = () if field.message_type is None else [value] if hasattr(value, "ListFields") else value
+        if field.name == "external_data" or any(map(_names_other_files, parts)):
+            return True
+    return False
 
 
 def load_exported(path: Path) -> Exported:

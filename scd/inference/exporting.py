@@ -62,6 +62,7 @@ def onnx_graph(checkpoint: Checkpoint) -> Any:
         {
             "classes": json.dumps(description.legend.names),
             "threshold": str(description.threshold),
+            "same_class_change": json.dumps(description.same_class_change),
             DESCRIPTION_KEY: json.dumps(description.plain()),
         }
     )

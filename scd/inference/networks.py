@@ -6,9 +6,10 @@ from statistics import fmean
 
 from torch import Tensor
 
-from scd.checkpoint import Checkpoint, CheckpointMetadata
+from scd.checkpoint import Checkpoint
 from scd.devices.runtime import Runtime
 from scd.errors import UserError, join_truncated
+from scd.metadata import CheckpointMetadata
 from scd.models import ChangeLogits
 from scd.models.contract import run_network
 
@@ -43,24 +44,25 @@ def ensemble_metadata(members: Sequence[CheckpointMetadata]) -> CheckpointMetada
             for key, value in origins[0].settings.items()
             if all(origin.settings.get(key) == value for origin in origins)
         }
-        provenance = replace(
-            origins[0],
-            inherited=sorted(set().union(*(origin.trained_on for origin in origins))),
-            windows=list(dict.fromkeys(window for origin in origins for window in origin.windows)),
-            settings=shared
-            | {"ensemble": "+".join(f"{m.model['name']}/{o.seed}" for m, o in zip(members, origins, strict=True))},
-            history=[],
-        )
-    return replace(first, provenance=provenance, threshold=fmean(member.threshold for member in members))
+        names = "+".join(f"{m.model['name']}/{o.seed}" for m, o in zip(members, origins, strict=True))
+        provenance = replace(origins[0], settings=shared | {"ensemble": names}, history=[])
+        provenance = provenance.having_seen(*(origin.seen for origin in origins[1:]))
+    return replace(
+        first,
+        provenance=provenance,
+        threshold=fmean(member.threshold for member in members),
+        same_class_change=any(member.same_class_change for member in members),
+    )
 
 
 def task_difference(one: CheckpointMetadata, other: CheckpointMetadata) -> str | None:
     """Why two networks cannot read the same images, or do not speak of the same classes."""
-    names = [[name.casefold() for name in description.legend.names[1:]] for description in (one, other)]
-    if names[0] != names[1]:
-        return f"classes ({' against '.join(join_truncated(own, 12) for own in names)})"
+    if one.legend.ids_in(other.legend) is None:
+        return f"classes ({' against '.join(join_truncated(own.legend.names[1:], 12) for own in (one, other))})"
     if one.formats != other.formats:
         return f"images ({' and '.join(one.formats)} against {' and '.join(other.formats)})"
+    if one.imagery and other.imagery and one.imagery.is_scaled != other.imagery.is_scaled:
+        return "values (scaled as their files declare, against stored)"
     if one.reading.bands != other.reading.bands:
         return f"data.bands ({one.reading.bands} against {other.reading.bands})"
     return None

@@ -6,17 +6,24 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from scd.checkpoint import Checkpoint, CheckpointMetadata, load_checkpoint
+from scd.checkpoint import Checkpoint, load_checkpoint
 from scd.devices.runtime import Runtime
 from scd.errors import UserError
+from scd.inference.checks import check_dates, check_values, sample_values, without_outliers
 from scd.inference.exported import Exported, ExportedNetwork, is_exported, load_exported
 from scd.inference.networks import TorchNetwork, ensemble_metadata
+from scd.legend import Legend
+from scd.metadata import CheckpointMetadata
 from scd.models.output import ChangeLogits, ChangeProbabilities, Prediction
-from scd.raster.images import where_not_finite
+from scd.raster.dates import join_dates
+from scd.raster.images import ImageOptions, image_of_array
 
 _FLIPS = ((), (1,), (2,), (1, 2))
+# In standard deviations of the training data; and a logit of no change at all.
+_SAME, _NEVER = 0.1, -30.0
 
 
 class Predictor:
@@ -37,6 +44,7 @@ class Predictor:
             ExportedNetwork(one, runtime) if isinstance(one, Exported) else TorchNetwork(one, runtime)
             for one in checkpoints
         ]
+        self._legends = [checkpoint.description.legend for checkpoint in checkpoints]
         self.path = f"cpu, {runtime.precision}, OpenVINO" if isinstance(checkpoints[0], Exported) else str(runtime)
         self.context = _context(self.description, checkpoints[0], threshold)
         self.context |= {"runtime": self.path, "flips": flips, "threshold": self.threshold}
@@ -68,44 +76,90 @@ class Predictor:
     def views(self) -> int:
         return len(self.networks) * len(self.flips)
 
-    def predict(self, image1: np.ndarray, image2: np.ndarray) -> Prediction[np.ndarray]:
-        """Two (H, W, bands) images, in the training files' own values, to (H, W) maps. NaN is no-data."""
+    def use_legend(self, legend: Legend) -> None:
+        """Answer in the ids of `legend`, if it has these classes in another order."""
+        if legend.ids_in(self.legend):
+            self.legend = legend
+
+    def predict(self, image1: np.ndarray, image2: np.ndarray, strict: bool = True) -> Prediction[np.ndarray]:
+        """Two (H, W, bands) images, in the training files' own values, to three (H, W) uint8 maps.
+
+        NaN, a masked array's mask and fill such as -9999 are no-data. `strict` refuses values unlike those of training.
+        """
         images, bands = [np.atleast_3d(image) for image in (image1, image2)], self.description.normalisation.bands
         if images[0].shape != images[1].shape or images[0].shape[2:] != (bands,):
             raise UserError(
                 f"Expected two images of one shape, (height, width, {bands}), "
                 f"but got {images[0].shape} and {images[1].shape}."
             )
-        first, second = (image.astype(np.uint8 if image.dtype == np.uint8 else np.float32, "C") for image in images)
-        nodata = where_not_finite(first) | where_not_finite(second)
-        maps = self(*(torch.from_numpy(array)[None].to(self.runtime.device) for array in (first, second, nodata)))
-        return Prediction(*(ids[0].cpu().numpy() for ids in maps))
+        patch = join_dates(image_of_array(images[0]), image_of_array(images[1]), ImageOptions())
+        if strict:
+            check_dates(values := sample_values([patch]), self.description, "The pair", prefix=None)
+            check_values(values, self.description, ("image1", "image2"), "Give them as the training files held them.")
+        batch = (
+            torch.from_numpy(array)[None].to(self.runtime.device) for array in without_outliers(patch, self.description)
+        )
+        return Prediction(*(ids[0].cpu().numpy() for ids in self(*batch)))
 
     @torch.no_grad()
     def __call__(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> Prediction[Tensor]:
         """Predict maps for a batch. Images are (N, H, W, bands), in raw values. Returns three (N, H, W) uint8 maps."""
-        if self.views > 1:
-            return self.probabilities(image1, image2, nodata).decode(self.threshold, nodata)
-        return self.networks[0](image1, image2, nodata).decode(self.threshold, nodata)
+        if self.views > 1 or not self.description.same_class_change:
+            return self.decode(self.probabilities(image1, image2, nodata), nodata)
+        return next(self._logits(image1, image2, nodata)).decode(self.threshold, nodata)
 
     @torch.no_grad()
     def probabilities(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> ChangeProbabilities:
+        """The mean over the views, for a batch as `__call__` takes it."""
         views = (logits.probabilities() for logits in self._logits(image1, image2, nodata))
         total = next(views)
         for count, view in enumerate(views, 2):
             for mean, values in zip(total, view, strict=True):
                 if mean is not None and values is not None:
                     mean.lerp_(values, 1 / count)
-        return total
+        return total if self.description.same_class_change else total.without_same_class()
+
+    def decode(
+        self, probabilities: ChangeProbabilities, nodata: Tensor, threshold: float | None = None
+    ) -> Prediction[Tensor]:
+        """The likeliest maps that the training labels allow."""
+        return probabilities.decode(threshold or self.threshold, nodata, self.description.same_class_change)
 
     def _logits(self, *batch: Tensor) -> Iterator[ChangeLogits]:
+        repeated = self._repeated_images(*batch)
         for axes in self.flips:
             # As floats, because torch cannot flip 16-bit unsigned integers.
             flipped = [tensor.float().flip(axes) for tensor in batch] if axes else batch
-            for network in self.networks:
+            for network, legend in zip(self.networks, self._legends, strict=True):
                 logits = network(*flipped)
-                back = [axis + 1 for axis in axes]
-                yield ChangeLogits(*(x.flip(back) if axes and x is not None else x for x in logits))  # type: ignore[arg-type]
+                if not sum(values.sum() for values in logits if values is not None).isfinite():  # type: ignore[union-attr]
+                    raise UserError(
+                        "The network's output is not finite. Check the images for extreme values, and declare them "
+                        "as no-data. If there are none, try precision=fp32, or another checkpoint."
+                    )
+                back, order = [axis + 1 for axis in axes], self.legend.ids_in(legend) or []
+                *dates, change = (x.flip(back) if axes and x is not None else x for x in logits)
+                first, second = (x if x is None or order == sorted(order) else x[:, order] for x in dates)
+                assert change is not None
+                yield ChangeLogits(first, second, change.index_fill(0, repeated, _NEVER) if len(repeated) else change)
+
+    def _repeated_images(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> Tensor:
+        """The positions of the pairs that are one image twice, up to rounding and compression."""
+        tolerance = _SAME * min(map(min, self.description.normalisation.std))
+
+        def largest_difference(rows: slice) -> Tensor:
+            difference = (image1[:, rows].float() - image2[:, rows].float()).masked_fill_(
+                nodata[:, rows, :, None] != 0, 0
+            )
+            return (
+                F.avg_pool2d(difference.permute(0, 3, 1, 2), min(4, *difference.shape[1:3]), ceil_mode=True)
+                .abs()
+                .amax((1, 2, 3))
+            )
+
+        # A few rows settle nearly every real pair.
+        is_same = largest_difference(slice(middle := nodata.shape[1] // 8 * 4, middle + 4)) <= tolerance
+        return (largest_difference(slice(None)) <= tolerance if is_same.any() else is_same).nonzero()[:, 0]
 
 
 def _context(description: CheckpointMetadata, first: Checkpoint | Exported, threshold: float | None) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from scd.data.sample import Sample
 from scd.errors import import_extra
 from scd.host import environment
-from scd.inference.exported import INPUTS
+from scd.inference.exported import INPUTS, sealed
 
 
 # ONNX Runtime would otherwise report its use to its makers.
@@ -45,6 +45,6 @@ def quantised(graph: Any, samples: Iterable[Sample[np.ndarray]]) -> bytes:
                 activation_type=quantization.QuantType.QUInt8,
                 extra_options={"OpTypesToExcludeOutputQuantization": ["Conv"], "CalibMovingAverage": True},
             )
-            return path.read_bytes()
+            return sealed(import_extra("onnx", "onnx").load(path))
     finally:
         logging.disable(previous)

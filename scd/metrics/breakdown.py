@@ -31,11 +31,15 @@ class PairCounts:
             return cls(**arrays)
 
 
-def scores_by_group(margins: np.ndarray, groups: Sequence[str], order: Sequence[str]) -> dict[str, dict[str, Any]]:
+def scores_by_group(counts: PairCounts, groups: Sequence[str], order: Sequence[str]) -> dict[str, dict[str, Any]]:
     """`groups` names each pair's group. Those of `order` that have pairs are scored."""
-    members = {group: margins[np.array(groups) == group] for group in order}
+    members = {group: np.flatnonzero(np.array(groups) == group) for group in order}
     return {
-        group: {"pairs": len(own), **plain(summary_scores(own.sum(0))), "intervals": score_intervals(own)}
+        group: {
+            "pairs": len(own),
+            **plain(summary_scores(counts.margins[own].sum(0))),
+            "intervals": score_intervals(counts.margins[own], counts.objects[own, 0]),
+        }
         for group, own in members.items()
         if len(own)
     }

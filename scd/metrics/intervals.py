@@ -13,6 +13,7 @@ from scd.metrics.scores import Scores, summary_scores
 _RESAMPLES = 2000
 _BLOCK = 100
 _UPPER = 0.975
+LEAST_OBJECTS = 10
 
 
 def resampled_scores(margins: np.ndarray) -> Scores:
@@ -27,15 +28,25 @@ def resampled_scores(margins: np.ndarray) -> Scores:
     return {score: np.concatenate([block[score] for block in blocks]) for score in blocks[0]}
 
 
-def score_intervals(margins: np.ndarray) -> dict[str, list[float] | None]:
-    """Of one run's scores, from its (pairs, 3, classes) margins. None with one pair, or where undefined."""
+def score_intervals(margins: np.ndarray, objects: np.ndarray | None = None) -> dict[str, list[float] | None]:
+    """Of one run's scores, from its (pairs, 3, classes) margins and each pair's number of true objects.
+
+    None where the score is undefined, where there is too little change to resample, and where no resample differs.
+    """
     pairs = len(margins)
     # Plain percentiles are too narrow for few pairs; widen them as Student's t does (Hesterberg, arXiv 1411.5279).
     tail = ndtr(-np.sqrt(pairs / (pairs - 1)) * stdtrit(pairs - 1, _UPPER)) if pairs > 1 else 0
-    return {
-        score: np.nanquantile(values, [tail, 1 - tail]).tolist() if pairs > 1 and np.isfinite(values).any() else None
+    is_enough = pairs > 1 and (objects is None or has_enough_change(objects))
+    ends = {
+        score: np.nanquantile(values, [tail, 1 - tail]).tolist() if is_enough and np.isfinite(values).any() else None
         for score, values in resampled_scores(margins).items()
     }
+    return {score: own if own and own[0] < own[1] else None for score, own in ends.items()}
+
+
+def has_enough_change(objects: np.ndarray) -> bool:
+    """Resampling a handful of objects says nothing of those that were not seen."""
+    return bool(objects.sum() >= LEAST_OBJECTS and np.count_nonzero(objects) > 1)
 
 
 @dataclass(frozen=True)

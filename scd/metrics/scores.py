@@ -24,11 +24,13 @@ def compute_scores(confusion: "Confusion", names: Sequence[str] | None = None) -
     matrix = confusion.matrix.cpu().numpy()
     margins = margins_of(matrix)
     by_class = class_scores(*margins)
+    # A class that is present but never predicted has no precision of its own, and must not raise the mean.
+    counted = by_class | {"precision": np.where((margins[1] > 0) & (margins[2] == 0), 0, by_class["precision"])}
     return {
         **plain(protocol_scores(margins)),
         "from_to": plain(protocol_scores(confusion.from_to.cpu().numpy())),
         "change": plain(change_scores(margins)),
-        "macro": plain({score: defined_mean(values) for score, values in by_class.items()}),
+        "macro": plain({score: defined_mean(values) for score, values in counted.items()}),
         "per_class": {
             name: plain({score: values[index] for score, values in by_class.items()})
             | {"pixels": int(margins[1, index])}
@@ -45,6 +47,7 @@ def margins_of(matrix: np.ndarray) -> np.ndarray:
 
 
 def protocol_scores(margins: np.ndarray) -> Scores:
+    """OA, mIoU, Kappa, SeK, F_scd and Score. Binary margins leave the last four undefined."""
     hits, true, predicted = np.moveaxis(margins.astype(float), -2, 0)
     changed_iou = change_scores(margins)["IoU"]
     unchanged_iou = class_scores(hits[..., 0], true[..., 0], predicted[..., 0])["IoU"]
@@ -86,7 +89,16 @@ def main_score(num_classes: int) -> str:
     return "change_F1" if num_classes == 1 else "SeK"
 
 
+def ranking_score(score: float | None, accuracy: float | None, has_change: bool) -> float:
+    """By which epochs and thresholds are chosen. Only a perfect prediction leaves its score undefined.
+
+    Without any true change, every other prediction scores 0, and the one with the fewest false alarms is the best.
+    """
+    return score if has_change and score is not None else accuracy or 0.0
+
+
 def class_scores(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> Scores:
+    """IoU, precision, recall and F1, from counts of any one shape."""
     return {
         "IoU": _ratio(hits, true + predicted - hits),
         "precision": _ratio(hits, predicted),
@@ -96,6 +108,7 @@ def class_scores(hits: np.ndarray, true: np.ndarray, predicted: np.ndarray) -> S
 
 
 def defined_mean(values: np.ndarray) -> np.ndarray:
+    """Over the last axis, without its NaNs."""
     return _ratio(np.nansum(values, -1), np.isfinite(values).sum(-1))
 
 

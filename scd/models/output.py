@@ -66,10 +66,37 @@ class ChangeProbabilities(NamedTuple):
         """(N, H, W) bool."""
         return self.change[:, 0] > threshold
 
-    def decode(self, threshold: float = 0.5, nodata: Tensor | None = None) -> Prediction[Tensor]:
-        """Three (N, H, W) maps. A pixel has changed above the probability `threshold`. `nodata` is a `Sample`'s."""
+    def without_same_class(self) -> "ChangeProbabilities":
+        """Given that a class cannot change into itself, change is only as likely as the dates' classes differ."""
+        if self.semantic1 is None or self.semantic2 is None:
+            return self
+        allowed = self.change * (1 - (self.semantic1 * self.semantic2).sum(1, keepdim=True)).clamp(min=1e-7)
+        return self._replace(change=allowed / (allowed + (1 - self.change)))
+
+    def decode(
+        self, threshold: float = 0.5, nodata: Tensor | None = None, same_class: bool = True
+    ) -> Prediction[Tensor]:
+        """Three (N, H, W) maps. A pixel has changed above the probability `threshold`. `nodata` is a `Sample`'s.
+
+        Without `same_class`, a changed pixel gets the likeliest two classes that differ.
+        """
         changed = self.is_changed(threshold).view(torch.uint8)
+        dates = [date for date in self[:2] if date is not None]
         # `max` is twenty times quicker than `argmax` over this axis on the CPU.
-        labels = [(date.max(1).indices.byte() + 1) * changed for date in self[:2] if date is not None]
+        labels = [(date.max(1).indices.byte() + 1) * changed for date in dates]
+        if labels and not same_class:
+            image, row, column = ((labels[0] == labels[1]) * changed).nonzero().T
+            (first, runner_up1), (second, runner_up2) = (_best_two(date[image, :, row, column]) for date in dates)
+            keeps_first = first[:, 0] * second[:, 1] >= first[:, 1] * second[:, 0]
+            shared = labels[0][image, row, column]
+            labels[0][image, row, column] = torch.where(keeps_first, shared, runner_up1)
+            labels[1][image, row, column] = torch.where(keeps_first, runner_up2, shared)
         maps = *(labels or [changed, changed]), changed
         return Prediction(*(ids if nodata is None else ids | nodata for ids in maps))
+
+
+def _best_two(probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    """Of (pixels, K): the two highest, and the class of the second."""
+    best, index = probabilities.max(1, keepdim=True)
+    second, runner_up = probabilities.scatter(1, index, -1).max(1, keepdim=True)
+    return torch.cat([best, second], 1), runner_up[:, 0].byte() + 1

@@ -47,3 +47,16 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def as_text(value: Any) -> str:
     """A setting as it would be typed."""
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def is_job_folder(folder: Path) -> bool:
+    """Whether one of our commands wrote its results there. Other programs have a config.yaml too."""
+    try:
+        return {"out"} < (keys := saved_config(folder).keys()) and bool({"data", "checkpoint", "runs"} & keys)
+    except UserError:
+        return False
+
+
+def holds_predictions(folder: Path) -> bool:
+    """Whether `predict` or `evaluate` wrote maps there."""
+    return is_job_folder(folder) and ("before" in (config := saved_config(folder)) or bool(config.get("save_maps")))

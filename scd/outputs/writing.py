@@ -78,8 +78,9 @@ def output_folder(
         _write_config(folder, config)
         try:
             yield folder
-        except Exception:
-            if not any((folder / name).exists() for name in keep_if):
+        except (Exception, KeyboardInterrupt) as error:
+            can_resume = isinstance(error, KeyboardInterrupt) and LAST in names
+            if not can_resume and not any((folder / name).exists() for name in keep_if):
                 for path in (folder / name for name in names):
                     shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
             raise

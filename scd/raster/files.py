@@ -1,178 +1,206 @@
-"""Image files to arrays and back. Every failure names its file."""
+"""One raster file: what it declares about its pixels, and windows of them as they are meant to be seen."""
 
-import os
-import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import numpy as np
-import rasterio
-from affine import Affine
 from PIL import Image, PngImagePlugin
-from rasterio.enums import ColorInterp
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning
 
-from scd.config import MAX_WINDOW
-from scd.errors import UserError, first_line
+from scd.errors import UserError
+from scd.raster.folders import PLAIN_DRIVERS, sidecars, stamp
+from scd.raster.grid import Grid, Window, horizontal_crs
+from scd.raster.opening import faults_of, open_dataset, reading_settings, virtual_sources
+from scd.raster.orientation import EXIF_ORIENTATIONS, UPRIGHT
 
-EXTENSIONS = {".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".jp2"}
 MAX_BANDS = 512
 MAX_SCENE_SIDE = 100_000
-# These formats decode from their first row for every window.
-MAX_SEQUENTIAL_SIDE = 4096
+# These formats decode from their first row for every window, so all of one must fit in memory.
+MAX_SEQUENTIAL_SIDE = 16_384
+_SEQUENTIAL_DRIVERS = ("PNG", "JPEG", "WEBP", "GIF", "BIGGIF")
+_COLOURS = {ColorInterp.red: "red", ColorInterp.green: "green", ColorInterp.blue: "blue"}
+_ORIENTATION_TAG = 274
 
-# Left free to choose, GDAL would also open a virtual raster named .tif, and follow it to any file or URL.
-_DRIVERS = ["PNG", "GTiff", "JPEG", "BMP", "JP2OpenJPEG"]
-_GDAL_OPTIONS = {
-    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",  # Or a truncated JPEG ends in grey.
-}
-# Left alone, each open lists the whole folder in search of sidecars. TRUE asks for them by name instead.
-_FOR_DATASETS = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_CACHEMAX": 256 * 2**20}
-_WITH_SIDECARS = {"GDAL_DISABLE_READDIR_ON_OPEN": "TRUE"}
+# It matches only what this package's own calls raise.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module=r"scd\.")
-
-
-class Window(NamedTuple):
-    row: int
-    column: int
-    height: int
-    width: int
-
-    @property
-    def ranges(self) -> tuple[tuple[int, int], tuple[int, int]]:
-        return (self.row, self.row + self.height), (self.column, self.column + self.width)
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A whole file's size and, if it has one, its place on the ground."""
-
-    height: int
-    width: int
-    crs: Any
-    transform: Any
-
-    @property
-    def is_on_ground(self) -> bool:
-        return bool(self.crs and (self.crs.is_geographic or self.crs.is_projected) and not self.transform.is_identity)
-
-    def part(self, window: Window) -> "Grid":
-        return Grid(*window[2:], self.crs, self.transform @ Affine.translation(window.column, window.row))
-
-    def mismatch(self, other: "Grid") -> str | None:
-        if (self.height, self.width) != (other.height, other.width):
-            return f"its size is {self.width} x {self.height} px, not {other.width} x {other.height}"
-        if not (self.crs and other.crs):
-            return None
-        if self.crs != other.crs:
-            return f"its projection is {self.crs.to_string():.40}, not {other.crs.to_string():.40}"
-        if self.transform != other.transform:
-            corners = np.array([[0, self.width], [0, self.height], [1, 1]])
-            there = np.reshape(np.array(other.transform), (3, 3))
-            here = np.reshape(np.array(self.transform), (3, 3))
-            if (shift := np.abs(np.linalg.pinv(there) @ here @ corners - corners).max()) > 0.5:
-                return f"it lies {shift:.1f} px off on the ground, not in place"
-        return None
 
 
 @dataclass(frozen=True)
 class Raster:
-    """`pixels` is (H, W, bands). `palette` maps a single band's values to RGBA."""
+    """A window of a file. `pixels` is (H, W, bands) as stored. `masked` is (H, W) bool, where a mask band hides it."""
 
-    path: Path
+    file: "RasterFile"
     pixels: np.ndarray
-    grid: Grid
-    nodata: float | None
-    palette: dict[int, tuple[int, ...]] | None
-    last_band_is_alpha: bool
+    masked: np.ndarray | None = None
 
-    def rgb(self) -> np.ndarray:
-        """The colours of a file with a palette."""
-        colours = np.array(list((self.palette or {}).values()), np.uint8)[:, :3]
-        return colours.take(self.pixels[..., 0], axis=0, mode="clip")
+    @property
+    def path(self) -> Path:
+        return self.file.path
 
+    @property
+    def palette(self) -> dict[int, tuple[int, ...]] | None:
+        return self.file.palette
 
-def read_grid(path: Path) -> Grid:
-    with faults_of(path), open_raster(path) as file:
-        return grid_of(file)
-
-
-def read_raster(path: Path, window: Window | None = None) -> Raster:
-    with faults_of(path):
-        if window is None:
-            with open_raster(path) as file:
-                if max(file.shape) > MAX_WINDOW:
-                    size = f"{file.width} x {file.height} px"
-                    raise UserError(f"{path}: {size} is too large to read whole. Set data.window=512.")
-                return read_window(path, file, Window(0, 0, file.height, file.width))
-        owner = (os.getpid(), threading.get_ident(), path.stat().st_mtime_ns)
-        return read_window(path, _open_scene(path, owner), window)
+    def palette_colours(self) -> np.ndarray:
+        """(H, W, 4): the RGBA colours of a file with a palette."""
+        return np.array(list((self.palette or {}).values()), np.uint8).take(self.pixels[..., 0], axis=0, mode="clip")
 
 
-def write_map(path: Path, ids: np.ndarray, palette: np.ndarray) -> None:
-    """A PNG whose values are `ids`, and which shows in the palette's colours."""
-    image = Image.fromarray(ids)
-    image.putpalette(palette.tobytes())
-    path.parent.mkdir(parents=True, exist_ok=True)
-    image.save(path, "PNG", compress_level=3)
+class RasterFile:
+    """An open file in any format that GDAL reads, with its sidecars. `grid` and all windows are upright.
 
+    By band, it has the declared `nodata`, `scales`, `offsets` and `colours`. `palette` maps one band's values to RGBA.
+    """
 
-@contextmanager
-def faults_of(path: Path, sidecars: bool = False) -> Iterator[None]:
-    try:
-        with rasterio.Env(**_GDAL_OPTIONS, **(_WITH_SIDECARS if sidecars else _FOR_DATASETS)):
+    def __init__(self, path: Path, allow_network: bool = False) -> None:
+        self.path = path
+        self._settings = path.suffix.lower() not in PLAIN_DRIVERS or bool(sidecars(str(path))), allow_network
+        with self._reading():
+            self._file = file = open_dataset(path, allow_network)
+            self.count, self.driver = file.count, file.driver
+            self._check_limits()
+            self.dtype = np.result_type(*set(file.dtypes))
+            self._read_declarations()
+            self._read_place()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def is_lossy(self) -> bool:
+        return bool({self.driver, self._compression} & {"JPEG", "YCbCr JPEG", "WEBP"})
+
+    @property
+    def title(self) -> str:
+        """The file's name and its first band's."""
+        return f"{self.path.name} {self._file.descriptions[0] or ''}"
+
+    def cache_bytes(self, rows: int) -> int:
+        """What GDAL must keep to read a row of windows of this height without decoding any block twice."""
+        is_whole = self.driver in _SEQUENTIAL_DRIVERS or self._orientation != UPRIGHT
+        # GDAL keeps a few hundred bytes beside each block, which for these is one row of one band.
+        return (self.grid.height if is_whole else 2 * rows) * (self.grid.width * self.dtype.itemsize + 512) * self.count
+
+    def read(self, window: Window | None = None, step: int = 1) -> Raster:
+        """A window of its own grid, or with `step`, an overview of it that many times smaller."""
+        stored = self._orientation.stored_window(window or self.grid.whole, self._file.shape)
+        size = -(-stored.height // step), -(-stored.width // step)
+        pixels, masked = np.empty((*size, self.count), self.dtype), None
+        with self._reading():
+            if len(set(self._file.dtypes)) == 1:
+                self._file.read(out=pixels.transpose(2, 0, 1), window=stored.ranges)
+            else:
+                for band in range(self.count):
+                    pixels[..., band] = self._file.read(band + 1, window=stored.ranges, out_shape=size)
+            if self._mask_bands:
+                shape = len(self._mask_bands), *size
+                masked = (self._file.read_masks(self._mask_bands, window=stored.ranges, out_shape=shape) == 0).any(0)
+        if self._orientation != UPRIGHT:
+            pixels, masked = (
+                self._orientation.apply(pixels),
+                None if masked is None else self._orientation.apply(masked),
+            )
+        return Raster(self, pixels, masked)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        with faults_of(self.path), reading_settings(*self._settings):
             yield
-    except (RasterioError, OSError, SyntaxError) as error:
-        if not path.exists():
-            raise UserError(f"{path}: the file is missing.") from error
-        cause = first_line(error.__cause__ or error) if path.stat().st_size else "it is empty"
-        raise UserError(f"{path}: truncated, damaged or not an image ({cause}). Copy it again.") from error
+
+    def _check_limits(self) -> None:
+        file, path = self._file, self.path
+        if not file.count:
+            raise UserError(f"{path}: it holds several rasters. Pick one with `gdal_translate -of VRT`.")
+        limit = MAX_SEQUENTIAL_SIDE if self.driver in _SEQUENTIAL_DRIVERS else MAX_SCENE_SIDE
+        if max(file.shape) > limit or file.count > MAX_BANDS:
+            raise UserError(
+                f"{path}: {file.width} x {file.height} px with {file.count} bands is past the limit of {MAX_BANDS} "
+                f"bands and {limit} px a side for its format."
+            )
+        if "complex" in file.dtypes[0]:
+            raise UserError(f"{path}: its pixels are complex numbers. Save their magnitude instead.")
+        is_raw = self.driver == "ENVI" and file.tags(ns="ENVI").get("file_compression", "0") == "0"
+        if is_raw and path.stat().st_size < file.width * file.height * file.count * np.dtype(file.dtypes[0]).itemsize:
+            raise OSError("it is shorter than its header says")  # GDAL would read the rest as zeros.
+
+    def _read_declarations(self) -> None:
+        file, roles = self._file, self._file.colorinterp
+        flags = file.mask_flag_enums
+        # Alpha and plain no-data values are left to the decoders, which know what the bands mean.
+        own = [band for band, kinds in enumerate(flags, 1) if not kinds]
+        is_shared = MaskFlags.per_dataset in flags[0] and MaskFlags.alpha not in flags[0]
+        self._mask_bands = [1] if is_shared else own
+        self.nodata = (None,) * self.count if is_shared and MaskFlags.nodata in flags[0] else file.nodatavals
+        self._compression = file.get_tag_item("COMPRESSION", "IMAGE_STRUCTURE") if self.driver == "GTiff" else None
+        self.scales, self.offsets = file.scales, file.offsets
+        # ENVI names the bands that a viewer should show, which need not be red, green and blue.
+        self.colours = [None if self.driver == "ENVI" else _COLOURS.get(role) for role in roles]
+        self.alpha_band = roles.index(ColorInterp.alpha) if ColorInterp.alpha in roles[1:] else None
+        self.palette = None
+        if roles[0] == ColorInterp.palette:
+            with suppress(ValueError):  # Called a palette, but without one.
+                self.palette = file.colormap(1)
+        elif self.count == 1 and file.tags(1, "IMAGE_STRUCTURE").get("NBITS") == "1":
+            self.palette = {0: (0, 0, 0, 255), 1: (255, 255, 255, 255)}
+
+    def _read_place(self) -> None:
+        file, path = self._file, self.path
+        wkt = file.crs.to_wkt() if file.crs else None
+        # GDAL reads a picture's world file, but not the projection that a GIS saves beside it.
+        if not wkt and self._settings[0] and path.with_suffix(".prj").is_file():
+            wkt = path.with_suffix(".prj").read_text("utf-8-sig", "replace")
+        try:
+            self.grid = Grid(file.height, file.width, horizontal_crs(wkt) if wkt else None, file.transform)
+        except ValueError as error:
+            raise UserError(f"{path.with_suffix('.prj')}: not a projection in WKT ({error}).") from error
+        if self.grid.is_on_ground and self.grid.crs.is_geographic and max(map(abs, file.bounds[1::2])) > 91:
+            raise UserError(f"{path}: it claims to be in degrees, but its coordinates are not. Correct its projection.")
+        # Coordinates are those of the stored pixels, whatever a camera noted.
+        tag = self._exif_orientation()
+        self._orientation = UPRIGHT if self.grid.is_placed else EXIF_ORIENTATIONS.get(tag, UPRIGHT)
+        if self._orientation.transpose:
+            self.grid = replace(self.grid, height=file.width, width=file.height)
+        self.control_points = None
+        if not self.grid.is_placed and self.driver not in _SEQUENTIAL_DRIVERS and (file.gcps[0] or file.rpcs):
+            self.control_points = repr([(one.row, one.col, one.x, one.y) for one in file.gcps[0]] or file.rpcs)
+
+    def _exif_orientation(self) -> Any:
+        exif = Image.Exif()
+        if self.driver == "PNG":
+            with PngImagePlugin.PngImageFile(self.path) as image:
+                # GDAL's quick decoder returns garbage for a truncated PNG. Checking the chunks' sums takes 3% longer.
+                image.verify()
+                if "exif" not in image.info:
+                    return None
+                exif.load(image.info["exif"])
+        elif self.driver == "JPEG":
+            return int(tag) if (tag := self._file.get_tag_item("EXIF_Orientation") or "").isdecimal() else None
+        elif self.driver == "WEBP":
+            with Image.open(self.path) as picture:
+                exif = picture.getexif()
+        elif self.driver == "GTiff" and not self.grid.is_placed:
+            # Pillow knows fewer kinds of TIFF than GDAL, and none of the others comes from a camera.
+            with self.path.open("rb") as file, suppress(Exception):
+                exif.load_from_fp(file)
+                return exif.get(_ORIENTATION_TAG)
+        return exif.get(_ORIENTATION_TAG)
 
 
-def open_raster(path: Path) -> Any:
-    file = rasterio.DatasetReader(path.absolute(), driver=_DRIVERS)
-    limit = MAX_SCENE_SIDE if file.driver in ("GTiff", "JP2OpenJPEG") else MAX_SEQUENTIAL_SIDE
-    if max(file.shape) > limit or file.count > MAX_BANDS:
-        raise UserError(
-            f"{path}: {file.width} x {file.height} px with {file.count} bands is past the limit of {MAX_BANDS} "
-            f"bands and {MAX_SCENE_SIDE} px a side for TIFF, {MAX_SEQUENTIAL_SIDE} px for PNG, JPEG and BMP."
-        )
-    if file.driver == "PNG":
-        # GDAL's quick decoder returns garbage for a truncated PNG. Checking the chunks' sums takes 3% longer.
-        with PngImagePlugin.PngImageFile(path) as image:
-            image.verify()
-    return file
-
-
-@lru_cache(maxsize=64)
-def _open_scene(path: Path, owner: tuple[int, ...]) -> Any:
-    """Kept open, for one thread at a time, so that neighbouring windows share decoded blocks."""
-    return open_raster(path)
-
-
-def grid_of(file: Any) -> Grid:
-    return Grid(file.height, file.width, file.crs, file.transform)
-
-
-def read_window(path: Path, file: Any, window: Window) -> Raster:
-    row, column, height, width = window
-    if row + height > file.height or column + width > file.width:
-        raise UserError(f"{path}: its size, {file.width} x {file.height} px, is less than its pair's.")
-    if "complex" in file.dtypes[0]:
-        raise UserError(f"{path}: its pixels are complex numbers. Save their magnitude instead.")
-    pixels = np.empty((height, width, file.count), np.result_type(*set(file.dtypes)))
-    if len(set(file.dtypes)) == 1:
-        file.read(out=pixels.transpose(2, 0, 1), window=window.ranges)
-    else:
-        for band in range(file.count):
-            pixels[..., band] = file.read(band + 1, window=window.ranges)
-    roles = file.colorinterp
-    palette = file.colormap(1) if roles[0] == ColorInterp.palette else None
-    if file.count == 1 and palette is None and file.tags(1, "IMAGE_STRUCTURE").get("NBITS") == "1":
-        palette = {0: (0, 0, 0, 255), 1: (255, 255, 255, 255)}
-    return Raster(path, pixels, grid_of(file), file.nodata, palette, roles[-1] == ColorInterp.alpha)
+def file_stamp(file: str) -> list[Any]:
+    """What changes whenever a raster's pixels or declarations can have, also through a VRT."""
+    states: list[Any] = stamp(file)
+    if file.lower().endswith(".vrt"):
+        with suppress(OSError, SyntaxError, RecursionError):
+            states += map(file_stamp, virtual_sources(Path(file)))
+    return states

@@ -8,6 +8,7 @@ from scd.data.examples import Example
 from scd.data.splits.levels import level_names
 from scd.errors import join_truncated
 from scd.legend import Legend
+from scd.raster.shift import describe_shift
 from scd.reporting.pages import commonest_changes, write_page
 from scd.reporting.pictures import panels
 from scd.terminal import percent, print_table, say
@@ -27,7 +28,8 @@ def print_audit(audit: dict[str, Any]) -> None:
     for title, names in _leaks(audit).items():
         say(f"{title}: {join_truncated(names, 10)}", "yellow")
     if not _leaks(audit) and len(splits) > 1:
-        say("No pair of val or test is a copy of a training pair.")
+        say("No pair of val or test is a copy of a training pair, or overlaps one.")
+    say(_shifts(audit), "yellow" if audit["shifts"]["pairs"] else None)
     for warning in audit["warnings"]:
         say(warning, "yellow")
 
@@ -43,6 +45,7 @@ def write_audit_page(
         description=_description(audit),
         overview=_overview(audit),
         leaks=_leaks(audit),
+        shifts=_shifts(audit),
         levels=level_names(audit["level_limits"]),
         changes=commonest_changes(audit["classes"], audit["all"]["from_to"]),
         gallery={split: [(one.name, panels(one, legend)) for one in examples] for split, examples in gallery.items()},
@@ -70,8 +73,21 @@ def _overview(audit: dict[str, Any]) -> dict[str, list[str]]:
     return {title: [cell(one) for one in audit["splits"].values()] for title, cell in rows.items()}
 
 
+def _shifts(audit: dict[str, Any]) -> str:
+    sampled, sure, shifted = (audit["shifts"][key] for key in ("sampled", "sure", "pairs"))
+    measured = f"The shift between the dates could be measured in {sure} of {sampled} sampled pairs"
+    if not shifted:
+        return f"{measured}." + (" It is under 2 px in all of them." if sure else "")
+    examples = join_truncated((f"{name} ({describe_shift(shift)})" for name, shift in shifted.items()), 3)
+    return f"{measured}. In {len(shifted)}, the second date is shifted: {examples}."
+
+
 def _leaks(audit: dict[str, Any]) -> dict[str, list[str]]:
-    found = {f"Copies of training pairs in {split}": names for split, names in audit["copies_of_train"].items()}
+    found = {
+        f"In {split}, copies of training pairs or on their ground": names
+        for split, names in audit["copies_of_train"].items()
+    }
     found["Training leaves out its side of them"] = audit["left_out_of_train"]
+    found["Left out, since they lie on a seam between the drawn splits"] = audit["left_out_on_seams"]
     found["Copies of val pairs in test"] = audit["copies_of_val_in_test"]
     return {f"{title} ({len(names)})": names for title, names in found.items() if names}

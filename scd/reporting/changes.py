@@ -11,13 +11,13 @@ import shapely
 from scd.config import PredictConfig, as_list
 from scd.legend import UNKNOWN, Legend
 from scd.outputs.writing import write_json
-from scd.raster.grids import LONGITUDE_LATITUDE, reprojected, to_ground
+from scd.raster.dates import Patch
+from scd.raster.geometry import LONGITUDE_LATITUDE, reprojected, to_ground
 from scd.reporting.formats import write_csv
 from scd.reporting.pages import commonest_changes, write_page
 from scd.reporting.pictures import display_image
 from scd.scenes.findings import Findings
 from scd.scenes.overview import CloseUp, Overview, UncertainRegion
-from scd.scenes.scene import Patch
 from scd.terminal import amount, percent, print_table, say
 
 SUMMARY_VERSION = 1
@@ -51,11 +51,11 @@ def report_changes(
 
 def say_where(folder: Path, summary: dict[str, Any]) -> None:
     changed, unit = summary["changed"], summary["unit"]
-    share = percent(changed / summary["mapped"] if summary["mapped"] else None)
+    share = percent(changed / summary["mapped"])
     extent = f"{amount(changed)} of {amount(summary['mapped'])} {unit} ({share}%)"
     say(f"\nChanged: {extent}, in {summary['polygons']:,} polygons", "bold")
-    if not summary["mapped"]:
-        say("Every pixel is no-data or masked. Check nodata, mask and aoi.", "yellow")
+    if summary["nodata"]:
+        say(f"Another {amount(summary['nodata'])} {unit} are no-data, fill, masked or outside the area of interest.")
     if changes := commonest_changes(["", *summary["classes"]], summary["from_to"])[:8]:
         print_table(["from", "to", unit], ([before, after, amount(part * changed)] for before, after, part in changes))
     say(f"Maps, polygons and tables: {folder}\nPage: {folder / _PAGE}")
@@ -80,9 +80,10 @@ def _layers(overview: Overview, legend: Legend) -> dict[str, Any]:
 def _close_up(doubt: UncertainRegion, patch: Patch) -> dict[str, Any]:
     row, column, height, width = doubt.window
     zoom = _CLOSE_UP_SIDE / max(height, width)
+    near = shapely.clip_by_rect(doubt.shape, column - 9, row - 9, column + width + 9, row + height + 9)
     rings = [
         ((shapely.get_coordinates(ring) - (column, row)) * zoom).astype(np.int32)
-        for ring in shapely.get_rings(doubt.shape)
+        for ring in shapely.get_rings(shapely.get_parts(near))
     ]
     size = max(1, round(width * zoom)), max(1, round(height * zoom))
     pictures = [cv2.resize(display_image(image, patch.nodata), size) for image in patch[:2]]

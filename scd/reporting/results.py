@@ -7,7 +7,7 @@ import numpy as np
 
 from scd.data.splits.levels import level_names
 from scd.evaluation.results import Results
-from scd.metrics.scores import class_scores, deciding_score, plain, summary_scores
+from scd.metrics.scores import class_scores, deciding_score, main_score, plain, summary_scores
 from scd.outputs.run_folder import COUNTS, METRICS, PAIRS, PICTURE, REPORT
 from scd.outputs.writing import write_json
 from scd.reporting.figures import save_predictions
@@ -15,21 +15,22 @@ from scd.reporting.formats import write_csv
 from scd.reporting.pages import write_page
 from scd.reporting.pictures import panels
 from scd.reporting.plots import plot_curves, plot_reliability
-from scd.reporting.tables import print_scores
+from scd.reporting.tables import print_scores, why_no_interval
 from scd.terminal import say
 
 _COMMONEST_CHANGES = 40
 
 
-def report_results(folder: Path, results: Results) -> None:
-    metrics = results.metrics
+def report_results(folder: Path, results: Results, stage: Path | None = None) -> None:
+    """Print the scores, and write every file of results: into `stage` if they are to move to `folder` later."""
+    metrics, target = results.metrics, stage or folder
     say(f"\nScores on {metrics['split']}, {metrics['pairs']} pairs, in percent", "bold")
     print_scores(metrics)
-    results.tally.counts.save(folder / COUNTS)
-    _write_pairs(folder / PAIRS, results)
-    save_predictions(folder / PICTURE, results.tally.examples, results.legend)
-    _write_report(folder, results)
-    write_json(folder / METRICS, metrics)  # Last, since it marks the folder as finished.
+    results.tally.counts.save(target / COUNTS)
+    _write_pairs(target / PAIRS, results)
+    save_predictions(target / PICTURE, results.tally.examples, results.legend)
+    _write_report(target / REPORT, folder.resolve().name, results)
+    write_json(target / METRICS, metrics)  # Last, since it marks the folder as finished.
     say(f"Report:  {folder / REPORT}\nScores:  {folder / METRICS}\nPicture: {folder / PICTURE}")
 
 
@@ -51,14 +52,15 @@ def _write_pairs(path: Path, results: Results) -> None:
     )
 
 
-def _write_report(folder: Path, results: Results) -> None:
+def _write_report(path: Path, name: str, results: Results) -> None:
     metrics, legend = results.metrics, results.legend
     write_page(
-        folder / REPORT,
+        path,
         "report",
         legend,
-        name=folder.resolve().name,
+        name=name,
         metrics=metrics,
+        no_interval=None if metrics["intervals"][main_score(legend.num_classes)] else why_no_interval(metrics),
         curves=plot_curves(results.history, metrics["epoch"]) if results.history else None,
         reliability=metrics["uncertainty"] and plot_reliability(metrics["uncertainty"]),
         changes=_changes(results),

@@ -27,10 +27,20 @@ class Findings:
     def add_uncertain_regions(self, doubts: Iterable[UncertainRegion]) -> None:
         self.doubts = nlargest(_DOUBTS, [*self.doubts, *doubts], key=lambda doubt: doubt.weight)
 
-    def add_pair(self, overview: Overview, areas: np.ndarray, uncertainty: float | None) -> None:
+    def add_pair(
+        self, overview: Overview, areas: np.ndarray, uncertainty: float | None, shift: tuple[int, int]
+    ) -> None:
         self.areas += areas
         totals = _totals(areas)
-        self.pairs.append({"name": overview.name, **totals, "uncertainty": uncertainty})
+        self.pairs.append(
+            {
+                "name": overview.name,
+                **totals,
+                "uncertainty": uncertainty,
+                "shift_down": shift[0],
+                "shift_right": shift[1],
+            }
+        )
         self.overviews = nlargest(_OVERVIEWS, [*self.overviews, (totals["changed"], overview)], key=lambda one: one[0])
 
     def summary(self) -> dict[str, Any]:

@@ -1,77 +1,87 @@
 """What `before`, `after`, `mask` and `aoi` name: the files of each pair, and the user's shapes."""
 
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
-from rasterio.crs import CRS
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from scd.config import PredictConfig, as_list
-from scd.data.pairs import list_rasters
-from scd.errors import DataFaults, UserError, first_line, join_truncated
-from scd.raster.files import EXTENSIONS
-from scd.raster.grids import LONGITUDE_LATITUDE
+from scd.data.pairs import rasters_by_stem
+from scd.errors import DataFaults, UserError, collecting, join_truncated
+from scd.raster.files import RasterFile
+from scd.raster.geometry import LONGITUDE_LATITUDE, outline_in, overlapping, whole_pixels
+from scd.raster.grid import Grid
+from scd.raster.vectors import Area, is_vector, read_area
+from scd.terminal import say
 
-_VECTOR_EXTENSIONS = {".gpkg", ".geojson", ".json", ".shp", ".zip", ".fgb", ".kml", ".kmz", ".gml"}
-_SCENE_EXTENSIONS = EXTENSIONS | {".vrt", ".img", ".nc"}
+# A file, or one file a band.
+SceneFiles = list[Path]
 
 
 @dataclass(frozen=True)
 class PairFiles:
-    """Each date is one file, or one file a band. Only the pairs of two folders have a `name`."""
+    """A date of several scenes is a mosaic. Only pairs that stand beside others have a `name`."""
 
     name: str
-    dates: tuple[list[Path], list[Path]]
+    dates: tuple[list[SceneFiles], list[SceneFiles]]
     masks: list[Path]
 
-
-@dataclass(frozen=True)
-class Area:
-    source: str
-    shape: shapely.Geometry
-    crs: Any
+    @property
+    def path(self) -> Path:
+        """The first of its files, to name it by."""
+        return self.dates[0][0][0]
 
 
 def find_inputs(config: PredictConfig) -> list[PairFiles]:
+    """One pair, or those of two folders: by name, and as mosaics wherever the scenes of one date overlap."""
     if config.before is None or config.after is None:
         raise UserError("Give before=PATH and after=PATH: two images, two scenes or two folders.")
-    before, after, masks = as_list(config.before), as_list(config.after), as_list(config.mask or [])
+    before, after, masks = as_list(config.before), as_list(config.after), as_list(config.mask)
     for key, paths in {"before": before, "after": after, "mask": masks}.items():
         if missing := [path for path in paths if not path.exists()]:
             raise UserError(f"{key}: {missing[0]} does not exist.")
-    masks = [path for path in masks if not _is_vector(path)]
+    masks = [path for path in masks if not is_vector(path)]
     if not any(path.is_dir() for path in (*before, *after, *masks)):
-        return [PairFiles("", (before, after), masks)]
+        return [PairFiles("", ([before], [after]), masks)]
     if not all(path.is_dir() for path in (*before, *after)):
         raise UserError("With a folder as before, after or mask, both before and after must be folders.")
-    faults: list[str] = []
-    listings = {
-        folder: list_rasters(folder, faults, deep=False, extensions=_SCENE_EXTENSIONS)
-        for folder in (*before, *after, *masks)
-        if folder.is_dir()
-    }
-    stems = {key: Path(file).stem for folder in (*after, *before) for key, file in listings[folder].items()}
-    for folder, listing in listings.items():
-        if lacking := [stem for key, stem in stems.items() if key not in listing]:
-            faults.append(
-                f"{folder}: it has no file named {join_truncated(lacking)}. A pair's files must share their name."
+    dates = _scenes(before), _scenes(after)
+    listings = {path: rasters_by_stem(path, [], deep=False) for path in masks if path.is_dir()}
+    grids = [{key: _grid(files[0], config.allow_network) for key, files in scenes.items()} for scenes in dates]
+    if groups := _mosaics(*grids):
+        say(f"Scenes are matched by their place, and joined into {len(groups)} map(s).")
+        every_mask = [
+            Path(file) for path in masks for file in (listings[path].values() if path in listings else [path])
+        ]
+        mask_grids = {path: _grid(path, config.allow_network) for path in every_mask}
+        return [
+            PairFiles(
+                dates[0][first[0]][0].stem if len(groups) > 1 else "",
+                ([dates[0][key] for key in first], [dates[1][key] for key in second]),
+                _masks_on([grids[0][key] for key in first], mask_grids) if len(groups) > 1 else every_mask,
             )
-    if faults or not stems:
-        raise DataFaults(faults or f"{before[0]} holds no images.")
-
-    def files(paths: list[Path], key: str) -> list[Path]:
-        return [Path(listings[path][key]) if path in listings else path for path in paths]
-
-    return [PairFiles(stems[key], (files(before, key), files(after, key)), files(masks, key)) for key in sorted(stems)]
+            for first, second in groups
+        ]
+    stems = {key: files[0].stem for scenes in dates[::-1] for key, files in scenes.items()}
+    _check_names({before[0]: dates[0], after[0]: dates[1], **listings}, stems)
+    return [
+        PairFiles(
+            stems[key],
+            ([dates[0][key]], [dates[1][key]]),
+            [Path(listings[path][key]) if path in listings else path for path in masks],
+        )
+        for key in sorted(stems)
+    ]
 
 
 def area_of_interest(config: PredictConfig) -> Area | None:
+    """From a file, or from four bounds in degrees."""
     if isinstance(config.aoi, Path):
-        return _read_area("aoi", config.aoi)
+        return read_area("aoi", config.aoi)
     if config.aoi is None:
         return None
     west, south, east, north = config.aoi
@@ -81,30 +91,62 @@ def area_of_interest(config: PredictConfig) -> Area | None:
 
 
 def masked_areas(config: PredictConfig) -> list[Area]:
-    return [_read_area("mask", path) for path in as_list(config.mask or []) if _is_vector(path)]
+    """Those masks that are files of polygons."""
+    return [read_area("mask", path) for path in as_list(config.mask) if is_vector(path)]
 
 
-def _is_vector(path: Path) -> bool:
-    return path.suffix.lower() in _VECTOR_EXTENSIONS
+def _scenes(folders: list[Path]) -> dict[str, SceneFiles]:
+    """Of one date, by name. Each of several folders holds one band."""
+    faults: list[str] = []
+    listings = {folder: rasters_by_stem(folder, faults, deep=False) for folder in folders}
+    stems = {key: Path(file).stem for listing in listings.values() for key, file in listing.items()}
+    if faults or not stems:
+        raise DataFaults(faults or f"{folders[0]} holds no images.")
+    _check_names(listings, stems)
+    return {key: [Path(listings[folder][key]) for folder in folders] for key in sorted(stems)}
 
 
-def _read_area(key: str, path: Path) -> Area:
-    try:
-        if len(layers := [name for name, kind in pyogrio.list_layers(path) if kind]) != 1:
-            raise UserError(f"{key}: {path} has {len(layers)} layers of shapes. Save the polygons as a file of one.")
-        details, _, geometries, _ = pyogrio.raw.read(path, layer=layers[0], columns=[], force_2d=True)
-    except (DataSourceError, DataLayerError) as error:
-        raise UserError(f"{key}: {path} is not readable as a file of polygons ({first_line(error)})") from error
-    shapes = shapely.from_wkb(geometries, on_invalid="fix")
-    if not np.isfinite(shapely.get_coordinates(shapes)).all():
-        raise UserError(f"{key}: {path} has coordinates that are not finite, as after a failed change of projection.")
-    shapes = shapely.make_valid(shapes)
-    polygons = shapes[shapely.area(shapes) > 0]
-    if not len(polygons) and (len(shapes) or key == "aoi"):
-        raise UserError(f"{key}: {path} holds no polygons.")
-    if not details["crs"]:
-        raise UserError(f"{key}: {path} does not say its projection. A shapefile needs its .prj file.")
-    area = Area(f"{key}: {path}", shapely.union_all(polygons), CRS.from_user_input(details["crs"]))
-    if area.crs.is_geographic and max(map(abs, area.shape.bounds)) > 360:
-        raise UserError(f"{area.source} claims to be in degrees, but its coordinates are not. Save it as a GeoPackage.")
-    return area
+def _check_names(listings: Mapping[Path, Container[str]], stems: dict[str, str]) -> None:
+    faults = [
+        f"{folder}: it has no file named {join_truncated(lacking)}. A pair's files must share their name or place."
+        for folder, listing in listings.items()
+        if (lacking := [stem for key, stem in stems.items() if key not in listing])
+    ]
+    if faults:
+        raise DataFaults(faults)
+
+
+def _grid(path: Path, allow_network: bool) -> Grid | None:
+    # Its faults are reported, with all others, when its pair is opened.
+    with collecting([]), RasterFile(path, allow_network) as file:
+        return file.grid if file.grid.is_on_ground else None
+    return None
+
+
+def _masks_on(scenes: list[Grid | None], masks: dict[Path, Grid | None]) -> list[Path]:
+    """Those that touch one of the scenes, and those whose place is not known."""
+    return [
+        path
+        for path, mask in masks.items()
+        if not mask or any(scene and whole_pixels(outline_in(scene, mask), scene) for scene in scenes)
+    ]
+
+
+def _mosaics(*dates: dict[str, Grid | None]) -> list[tuple[list[str], list[str]]]:
+    """Each connected stretch of ground, with the names of its scenes by date. Empty if the names pair them better.
+
+    Files of one date with the very same footprint are unrelated tiles under a false geotransform, or its bands.
+    """
+    scenes = [(date, key, grid) for date, grids in enumerate(dates) for key, grid in grids.items() if grid]
+    if len(scenes) < sum(map(len, dates)) or len({(date, grid) for date, _, grid in scenes}) < len(scenes):
+        return []
+    links, date_of = overlapping([grid for *_, grid in scenes]), np.array([date for date, *_ in scenes])
+    if dates[0].keys() == dates[1].keys() and (date_of[links[0]] != date_of[links[1]]).all():
+        return []
+    count, owners = connected_components(coo_array((np.ones(links.shape[1]), links), (len(scenes),) * 2), False)
+    groups: list[tuple[list[str], list[str]]] = [([], []) for _ in range(count)]
+    for (date, key, _), owner in zip(scenes, owners, strict=True):
+        groups[owner][date].append(key)
+    if alone := [keys[0] for group in groups if not all(group) for keys in group if keys]:
+        raise UserError(f"No scene of the other date overlaps {join_truncated(alone)}. Add those, or move these away.")
+    return groups

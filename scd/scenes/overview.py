@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scd.raster.files import Grid, Window
+from scd.raster.dates import Patch
+from scd.raster.grid import Grid, Window
+from scd.raster.writing import MAPS, Strip
 from scd.scenes.inputs import PairFiles
-from scd.scenes.maps import MAPS, Strip
 from scd.scenes.regions import Regions
-from scd.scenes.scene import Patch
 from scd.scenes.streaming import TilePrediction
 
 _SIDE = 1400

@@ -1,92 +1,176 @@
 """All that `predict` must know of its inputs before it starts. Every mistake in them shows here."""
 
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from multiprocessing.pool import ThreadPool
+from typing import Any, NamedTuple
 
 import numpy as np
-import rasterio
 
-from scd.checkpoint import CheckpointMetadata
 from scd.config import PredictConfig, as_list
 from scd.data.pairs import evenly_spaced
-from scd.errors import DataFaults, UserError
-from scd.raster.files import Grid
-from scd.raster.grids import LONGITUDE_LATITUDE
-from scd.scenes.checks import ValueMatch, check_for_fill, check_pixel_size, check_values, sample_values
+from scd.data.survey.cache import usable_cores
+from scd.errors import DataFaults, UserError, join_truncated
+from scd.inference.checks import OVERRIDE, ValueMatch, Values, check_dates, check_values, choose_scaling, sample_values
+from scd.metadata import CheckpointMetadata
+from scd.raster.geometry import LONGITUDE_LATITUDE
+from scd.raster.grid import Grid
+from scd.raster.images import Scaling
+from scd.raster.opening import block_cache
+from scd.raster.pixel_area import pixel_size
+from scd.raster.shift import describe_shift, measure_shift
 from scd.scenes.inputs import PairFiles, area_of_interest, find_inputs, masked_areas
-from scd.scenes.scene import OutsideArea, SceneOptions, open_scene, probes
+from scd.scenes.scene import OutsideArea, Scene, SceneOptions, open_scene
 from scd.terminal import say, track
 
 _SAMPLED_PAIRS = 24
 _LEAST_CACHE = 64 * 2**20
+_SIZE_FACTOR = 2.5
+_REMEDIES = (
+    "Correct them with scale= and offset=, declare a fill value with nodata=, or pass match_values=true to give each "
+    "band the training data's mean and spread."
+)
+
+
+class PlannedPair(NamedTuple):
+    """`shift` is how far down and right the second date was found to lie. It is removed as the pair is read."""
+
+    files: PairFiles
+    grid: Grid
+    shift: tuple[int, int]
+    cache_bytes: int
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`row_bytes` is the most that one row of all a pair's files takes."""
+    """The pairs to map, and how they are read."""
 
-    pairs: list[tuple[PairFiles, Grid]]
+    pairs: list[PlannedPair]
     options: SceneOptions
     value_match: ValueMatch | None
-    row_bytes: int
 
     @property
     def crs(self) -> Any:
         """Of the polygons: the pairs' own, if they share one."""
-        first = self.pairs[0][1]
+        first = self.pairs[0].grid
         if not first.is_on_ground:
             return None
-        return first.crs if all(grid.crs == first.crs for _, grid in self.pairs) else LONGITUDE_LATITUDE
+        return first.crs if all(pair.grid.crs == first.crs for pair in self.pairs) else LONGITUDE_LATITUDE
 
-    def block_cache(self, tile: int) -> AbstractContextManager[Any]:
+    def block_cache(self) -> AbstractContextManager[Any]:
         """Room for the blocks under a row of tiles, or a file in strips would be decoded again for each tile."""
-        return rasterio.Env(GDAL_CACHEMAX=_LEAST_CACHE + 2 * tile * self.row_bytes)
+        return block_cache(_LEAST_CACHE + max(pair.cache_bytes for pair in self.pairs))
+
+    def open(self, pair: PlannedPair) -> AbstractContextManager[Scene]:
+        return open_scene(pair.files, self.options, pair.shift)
 
     def __str__(self) -> str:
-        grid = self.pairs[0][1]
+        grid = self.pairs[0].grid
         return f"{len(self.pairs)} pairs" if len(self.pairs) > 1 else f"{grid.width} x {grid.height} px"
 
 
-def make_plan(config: PredictConfig, description: CheckpointMetadata) -> Plan:
-    inputs, reading = find_inputs(config), description.reading
-    options = SceneOptions(
-        description.normalisation.bands,
-        config.bands,
-        reading.bands,
-        reading.nodata if config.nodata is None else config.nodata,
-        config.pixel_size,
-        area_of_interest(config),
-        masked_areas(config),
-    )
-    sampled = {files.name for files in evenly_spaced(inputs, _SAMPLED_PAIRS)}
-    pairs, samples, faults, row_bytes = [], [], [], 0
-    for files in track(inputs, "Checking", len(inputs)):
-        try:
-            with open_scene(files, options) as scene:
-                if config.strict:
-                    check_pixel_size(scene, description.pixel_size, is_chosen=bool(config.pixel_size))
-                if files.name in sampled:
-                    patches = [scene.read(window) for window in probes(scene.grid)]
-                    samples.append(sample_values(patches))
-                    if config.strict and options.nodata is None:
-                        check_for_fill(patches, files)
-                pairs.append((files, scene.grid))
-                row_bytes = max(row_bytes, scene.row_bytes)
-        except OutsideArea as error:
-            outside = str(error)
-        except UserError as error:
-            faults.append(str(error))
+def make_plan(config: PredictConfig, metadata: CheckpointMetadata) -> Plan:
+    """Open and sample every pair, and raise all their faults at once."""
+    inputs = find_inputs(config)
+    sampled = evenly_spaced(inputs, _SAMPLED_PAIRS)
+    options = _with_scaling(_scene_options(config, metadata), sampled[:4], metadata)
+    pairs, samples, faults, outside = [], list[Values](), [], ""
+    with ThreadPool(min(usable_cores(), 8, len(inputs))) as pool:
+        outcomes = pool.imap(partial(_plan_pair, config, metadata, options), inputs)
+        for outcome in track(outcomes, "Checking", len(inputs)):
+            if isinstance(outcome, OutsideArea):
+                outside = str(outcome)
+            elif isinstance(outcome, UserError):
+                faults.append(str(outcome))
+            else:
+                pairs.append(outcome[0])
+                samples += [outcome[1]] if outcome[0].files in sampled or not samples else []
     if faults or not pairs:
         raise DataFaults(faults or outside)
     if len(pairs) < len(inputs):
         say(f"Left out {len(inputs) - len(pairs)} pairs that lie outside the area of interest.")
-    loose = [files.dates[0][0] for files, grid in pairs if not grid.is_on_ground]
+    loose = [pair.files.path for pair in pairs if not pair.grid.is_on_ground]
     if 0 < len(loose) < len(pairs):
         raise UserError(f"{loose[0]} has no projection, but other pairs have. Predict the two kinds apart.")
     if loose and config.geojson:
         raise UserError(f"geojson=true: {loose[0]} has no projection, and GeoJSON is in degrees.")
-    values = [np.concatenate(date) for date in zip(*samples, strict=True)] or [np.empty(0)] * 2
+    values = _pooled(samples)
     if config.strict and not config.match_values:
-        check_values(values, description, [f"{key}: {as_list(getattr(config, key))[0]}" for key in ("before", "after")])
-    return Plan(pairs, options, ValueMatch.fit(values, description) if config.match_values else None, row_bytes)
+        names = [f"{key}: {as_list(getattr(config, key))[0]}" for key in ("before", "after")]
+        check_values(values, metadata, names, _REMEDIES)
+    if moved := [
+        f"{describe_shift(pair.shift)}{pair.files.name and ' in '}{pair.files.name}"
+        for pair in pairs
+        if any(pair.shift)
+    ]:
+        say(f"The second date is shifted {join_truncated(moved, 3)}, and is moved back. To leave it, pass align=false.")
+    return Plan(pairs, options, ValueMatch.fit(values, metadata) if config.match_values else None)
+
+
+def _scene_options(config: PredictConfig, metadata: CheckpointMetadata) -> SceneOptions:
+    reading, images = metadata.reading, metadata.image_options
+    is_own_nodata = config.nodata is not None and config.nodata != reading.nodata
+    images = replace(
+        images,
+        bands=tuple(config.bands or reading.bands or ()) or None,
+        colours=None if config.bands else images.colours,
+        nodata=reading.nodata if config.nodata is None else config.nodata,
+        nodata_needs_both_dates=images.nodata_needs_both_dates and not is_own_nodata,
+        find_fill=config.find_fill,
+        scale=config.scale,
+        offset=config.offset,
+        allow_network=config.allow_network,
+    )
+    as_listed = not (config.bands or (metadata.imagery and metadata.imagery.has_band_files))
+    areas = area_of_interest(config), masked_areas(config)
+    return SceneOptions(images, metadata.normalisation.bands, as_listed, config.pixel_size, *areas, config.mask_kind)
+
+
+def _with_scaling(options: SceneOptions, inputs: list[PairFiles], metadata: CheckpointMetadata) -> SceneOptions:
+    def scaled(scaling: Scaling) -> SceneOptions:
+        return replace(options, images=replace(options.images, scaling=scaling))
+
+    def read(files: PairFiles, scaling: Scaling) -> Values:
+        with open_scene(files, scaled(scaling)) as scene:
+            return sample_values(scene.probes())
+
+    for files in inputs:
+        with suppress(UserError), open_scene(files, options) as scene:  # Its faults are reported with all others.
+            if any(date.is_scaled for date in scene.dates):
+                return scaled(choose_scaling(metadata, partial(read, files)))
+    return options
+
+
+def _plan_pair(
+    config: PredictConfig, metadata: CheckpointMetadata, options: SceneOptions, files: PairFiles
+) -> tuple[PlannedPair, Values] | UserError:
+    try:
+        with open_scene(files, options) as scene:
+            if config.strict:
+                _check_pixel_size(scene, metadata.pixel_size, is_chosen=bool(config.pixel_size))
+            patches = scene.probes()
+            values = sample_values(patches)
+            if config.strict and not config.match_values:
+                check_dates(values, metadata, str(files.path))
+            shift = measure_shift(patches) if config.align else None
+            return PlannedPair(files, scene.grid, shift or (0, 0), scene.cache_bytes(config.tile)), values
+    except UserError as error:
+        return error
+
+
+def _pooled(samples: list[Values]) -> Values:
+    return [np.concatenate(date) for date in zip(*samples, strict=True)]
+
+
+def _check_pixel_size(scene: Scene, trained: float | None, is_chosen: bool) -> None:
+    """Unless the user has chosen the map's pixel size, a coarse second date counts too."""
+    if not (trained and (size := pixel_size(scene.grid))):
+        return
+    finest_after = size if is_chosen else min(pixel_size(grid) or size for grid in scene.dates[1].grids)
+    for own, date in zip((size, max(size, finest_after)), scene.dates, strict=True):
+        if not 1 / _SIZE_FACTOR <= own / trained <= _SIZE_FACTOR:
+            raise UserError(
+                f"{date.path}: its pixels cover {own:.3g} m, and the training data's {trained:.3g} m. "
+                f"Resample with pixel_size={trained:.3g}, or train on imagery like this. {OVERRIDE}"
+            )

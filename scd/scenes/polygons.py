@@ -1,21 +1,19 @@
 """Regions as a layer of polygons, written a batch at a time."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyogrio
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 
 from scd.legend import Legend
-from scd.raster.files import Grid
-from scd.raster.grids import LONGITUDE_LATITUDE, reprojected, to_ground
+from scd.raster.geometry import LONGITUDE_LATITUDE, reprojected, to_ground
+from scd.raster.grid import Grid
+from scd.raster.vectors import append_polygons
 from scd.scenes.regions import Regions
 
 POLYGONS, GEOJSON = "changes.gpkg", "changes.geojson"
-_BATCH = 20_000
+_BATCH, _BATCH_POINTS = 20_000, 500_000
 
 
 class PolygonWriter:
@@ -26,7 +24,7 @@ class PolygonWriter:
         self.names = np.array(legend.names, object)
         self.count = 0
         self._waiting: list[dict[str, np.ndarray]] = []
-        self._written = 0
+        self._written = self._points = 0
 
     def add(self, regions: Regions, grid: Grid, pair: str) -> None:
         shapes = to_ground(regions.shapes, grid)
@@ -49,7 +47,8 @@ class PolygonWriter:
             }
         )
         self.count += len(shapes)
-        if self.count - self._written >= _BATCH:
+        self._points += int(shapely.get_num_coordinates(shapes).sum())
+        if self.count - self._written >= _BATCH or self._points >= _BATCH_POINTS:
             self.flush()
 
     def flush(self) -> None:
@@ -58,26 +57,7 @@ class PolygonWriter:
         columns = {name: np.concatenate([batch[name] for batch in self._waiting]) for name in self._waiting[0]}
         shapes, in_degrees = columns.pop(POLYGONS), columns.pop(GEOJSON, None)
         # The version of GeoPackage that older programs open without a warning.
-        self._append(POLYGONS, shapes, self.crs, columns, dataset_options={"VERSION": "1.2"})
+        append_polygons(self.folder / POLYGONS, shapes, self.crs, columns, dataset_options={"VERSION": "1.2"})
         if in_degrees is not None:
-            self._append(GEOJSON, shapely.orient_polygons(in_degrees), LONGITUDE_LATITUDE, columns)
-        self._waiting, self._written = [], self.count
-
-    def _append(self, name: str, shapes: np.ndarray, crs: Any, columns: dict[str, np.ndarray], **options: Any) -> None:
-        path = self.folder / name
-        try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "'crs' was not provided")
-                pyogrio.raw.write(
-                    path,
-                    shapely.to_wkb(shapes),
-                    list(columns.values()),
-                    list(columns),
-                    layer="changes",
-                    geometry_type="Polygon",
-                    crs=crs and crs.to_wkt(),
-                    append=path.exists(),
-                    **options,
-                )
-        except (DataSourceError, DataLayerError) as error:
-            raise OSError(f"{name} could not be written. Is the disk full? ({error})") from error
+            append_polygons(self.folder / GEOJSON, shapely.orient_polygons(in_degrees), LONGITUDE_LATITUDE, columns)
+        self._waiting, self._written, self._points = [], self.count, 0

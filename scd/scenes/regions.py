@@ -1,6 +1,7 @@
 """Connected regions of one from-to change, found strip by strip and whole across strips."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,11 @@ from scipy.sparse.csgraph import connected_components
 from scd.legend import UNKNOWN
 from scd.raster.pixel_area import PixelAreas
 from scd.raster.run_length import find_runs, label_regions
-from scd.scenes.maps import Strip
+from scd.raster.writing import Strip
+
+_MOST_RUNS = 100_000
+# A region with more is written in pieces. Memory could not stay flat, and a GIS would stall on it.
+MOST_HOLES = 20_000
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,14 @@ class RegionFinder:
         pixels, total = self._overall
         return float(total / pixels / 100) if pixels else None
 
-    def add(self, strip: Strip) -> Regions:
-        """The regions that this strip completes."""
-        top, (label1, label2, *percentages) = strip
-        kinds = label1.astype(np.uint16) << 8 | label2
+    def add(self, strip: Strip) -> Iterator[Regions]:
+        """The regions that this strip completes. A speckled strip goes through a few rows at a time."""
+        kinds = strip.maps[0].astype(np.uint16) << 8 | strip.maps[1]
+        rows = max(1, len(kinds) * _MOST_RUNS // (int(np.count_nonzero(kinds[:, 1:] != kinds[:, :-1])) + len(kinds)))
+        for start in range(0, len(kinds), rows):
+            yield self._add_rows(strip.top + start, kinds[start : start + rows], strip.maps[2:, start : start + rows])
+
+    def _add_rows(self, top: int, kinds: np.ndarray, percentages: np.ndarray) -> Regions:
         starts, lengths = find_runs(kinds)
         run_kinds = kinds.ravel()[starts]
         rows, columns = np.divmod(starts, kinds.shape[1])
@@ -89,10 +98,12 @@ class RegionFinder:
             pieces[owner] += earlier
         for part, polygon in _outlines(parts, np.append(False, is_kept[owners[held:]]), top):
             pieces[owners[held + part - 1]].append(polygon)
+        for region in np.flatnonzero(is_open).tolist():
+            is_open[region] = shapely.get_num_interior_rings(pieces[region]).sum() < MOST_HOLES
 
         self._kinds, self._sums = region_kinds[is_open], sums[:, is_open]
         self._pieces = [pieces[region] for region in np.flatnonzero(is_open).tolist()]
-        self._edge = np.append(is_open.cumsum(), 0)[edge]
+        self._edge = np.append(is_open.cumsum() * is_open, 0)[edge]
         done = np.flatnonzero(is_kept & ~is_open)
         polygons = np.array([_whole(pieces[region]) for region in done.tolist()], dtype="O")
         pixels, areas, change, doubt = sums[:, done]
@@ -114,4 +125,10 @@ def _outlines(parts: np.ndarray, is_wanted: np.ndarray, top: int) -> list[tuple[
 
 
 def _whole(pieces: list[shapely.Geometry]) -> shapely.Geometry:
-    return pieces[0] if len(pieces) == 1 else shapely.union_all(pieces)
+    """No piece's own holes reach another piece, and joining is slow with them, so they are put back afterwards."""
+    if len(pieces) == 1:
+        return pieces[0]
+    rings, owners = shapely.get_rings(pieces, return_index=True)
+    is_shell = np.diff(owners, prepend=-1) > 0
+    shell, *gaps = shapely.get_rings(shapely.union_all(shapely.polygons(rings[is_shell])))
+    return shapely.polygons(shell, [*gaps, *rings[~is_shell]] or None)

@@ -1,110 +1,119 @@
 """Two dates and their masks on one grid: the first date's, over the ground that both cover."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from itertools import groupby
-from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 import shapely
 from affine import Affine
-from rasterio.enums import ColorInterp
 from rasterio.features import geometry_mask
 
+from scd.config import MaskKind
 from scd.errors import UserError
 from scd.outputs.run_folder import as_text
-from scd.raster.files import MAX_SCENE_SIDE, Grid, Window
-from scd.raster.grids import offset_in, outline_in, to_pixels, whole_pixels
-from scd.raster.images import ImageDecoder, alpha_holds_data
-from scd.raster.pixel_area import pixel_size
-from scd.raster.source import Source, open_source
-from scd.scenes.inputs import Area, PairFiles
+from scd.raster.alignment import common_grid, finest_grid, place_loose_files
+from scd.raster.dates import Patch, join_dates
+from scd.raster.files import RasterFile
+from scd.raster.geometry import outline_in, to_pixels, whole_pixels
+from scd.raster.grid import Window
+from scd.raster.images import BandStack, ImageOptions
+from scd.raster.masks import Mask
+from scd.raster.mosaic import Mosaic
+from scd.raster.vectors import Area
+from scd.scenes.inputs import PairFiles
 
-_PROBE_SIDE = 128
+_READ_WHOLE = 1024
 
 
 class OutsideArea(UserError):
     """A fault of two scenes, but not of one pair among many."""
 
 
-class Patch(NamedTuple):
-    """As in a `Sample`: (H, W, bands) images in their files' values, and (H, W) uint8, 255 at no-data."""
-
-    image1: np.ndarray
-    image2: np.ndarray
-    nodata: np.ndarray
-
-
 @dataclass(frozen=True)
 class SceneOptions:
-    """`bands` is the user's choice and `trained_bands` the checkpoint's, which takes `band_count` of them."""
+    """The checkpoint takes `band_count` bands. With `takes_files_as_listed`, so many files need no choosing."""
 
+    images: ImageOptions
     band_count: int
-    bands: list[int] | None
-    trained_bands: list[int] | None
-    nodata: float | None
+    takes_files_as_listed: bool
     pixel_size: float | None
     aoi: Area | None
     masked: list[Area]
+    mask_kind: MaskKind
 
 
 @contextmanager
-def open_scene(files: PairFiles, options: SceneOptions) -> Iterator["Scene"]:
+def open_scene(files: PairFiles, options: SceneOptions, shift: tuple[int, int] = (0, 0)) -> Iterator["Scene"]:
+    """`shift` is how far down and right the second date's imagery lies, in pixels of the map."""
+    allow_network = options.images.allow_network
     with ExitStack() as held:
-        before, after, masks = (
-            [held.enter_context(open_source(path)) for path in paths] for paths in (*files.dates, files.masks)
+        *firsts, masks = (
+            [held.enter_context(RasterFile(path, allow_network)) for path in paths]
+            for paths in (files.dates[0][0], files.dates[1][0], files.masks)
         )
-        yield Scene((before, after), masks, options)
+        place_loose_files([*firsts[0], *firsts[1], *masks])
+        dates: list[BandStack | Mosaic] = []
+        for date, (first, scenes) in enumerate(zip(firsts, files.dates, strict=True)):
+            images = _with_bands(first, options, date)
+            dates.append(
+                held.enter_context(closing(Mosaic(scenes, images, date)))
+                if scenes[1:]
+                else BandStack(first, images, date)
+            )
+        yield Scene(dates, masks, options, shift)
 
 
 class Scene:
-    def __init__(self, dates: Sequence[list[Source]], masks: list[Source], options: SceneOptions) -> None:
-        self.dates, self.masks = dates, masks
-        images = [*dates[0], *dates[1]]
-        _place_loose_files([*images, *masks], options)
-        self.grid = _common_grid(_finest(dates[0], options.pixel_size), images, options.aoi)
-        self._parts = [_choose_bands(date, options) for date in dates]
-        self._aoi = options.aoi and to_pixels(options.aoi.shape, options.aoi.crs, self.grid)
-        self._masked = [to_pixels(area.shape, area.crs, self.grid) for area in options.masked if area.shape]
-        for mask in masks:
-            if not whole_pixels(outline_in(images[0].grid, mask.grid), images[0].grid):
-                raise UserError(f"mask: {mask.path} does not overlap {images[0].path}.")
+    """`grid` is the map's."""
 
-    @property
-    def row_bytes(self) -> int:
-        files = (source.file for sources in (*self.dates, self.masks) for source in sources)
-        return sum(file.width * file.count * np.dtype(file.dtypes[0]).itemsize for file in files)
+    def __init__(
+        self,
+        dates: Sequence[BandStack | Mosaic],
+        masks: list[RasterFile],
+        options: SceneOptions,
+        shift: tuple[int, int],
+    ) -> None:
+        self.dates, self.options, self.shift = dates, options, shift
+        full, aoi = finest_grid(dates[0].grids, options.pixel_size), options.aoi
+        if not full.is_on_ground and (aoi or options.masked or options.pixel_size):
+            raise UserError(f"{dates[0].path} has no projection, which aoi, pixel_size and a mask of polygons need.")
+        others = [(date.path, grid) for date in dates for grid in date.grids]
+        if not (grid := common_grid(full, others, aoi and to_pixels(aoi.shape, aoi.crs, full))):
+            raise OutsideArea(f"{aoi and aoi.source} lies outside the overlap of {dates[0].path} and {dates[1].path}.")
+        self.grid = grid
+        self._aoi = aoi and to_pixels(aoi.shape, aoi.crs, grid)
+        self._masked = [to_pixels(area.shape, area.crs, grid) for area in options.masked if area.shape]
+        self._masks = [
+            Mask(file, options.mask_kind) for file in masks if whole_pixels(outline_in(full, file.grid), full)
+        ]
+        if apart := [file.path for file in masks if all(file is not mask.file for mask in self._masks)]:
+            raise UserError(f"mask: {apart[0]} does not overlap {dates[0].path}.")
+
+    def cache_bytes(self, rows: int) -> int:
+        """What GDAL must keep while a row of tiles of this height is read."""
+        files = [*self.dates[0].files, *self.dates[1].files, *(mask.file for mask in self._masks)]
+        return sum(file.cache_bytes(rows) for file in files)
+
+    def probes(self) -> list[Patch]:
+        """Small patches from all over the map."""
+        if max(self.grid.height, self.grid.width) > _READ_WHOLE:
+            return [self.read(window) for window in self.grid.probes()]
+        whole = self.read(self.grid.whole)
+        return [Patch(*(array[window.slices] for array in whole)) for window in self.grid.probes()]
 
     def read(self, window: Window) -> Patch:
+        """Whatever is masked, or outside the area of interest, is no-data."""
         grid = self.grid.part(window)
-        nodata, images = np.zeros((window.height, window.width), np.uint8), []
-        for parts in self._parts:
-            pieces = [source.image(grid, decoder) for source, decoder in parts]
-            images.append(np.dstack([piece.pixels for piece in pieces]) if len(pieces) > 1 else pieces[0].pixels)
-            for piece in pieces:
-                if piece.nodata is not None:
-                    nodata |= piece.nodata
-        for mask in self.masks:
-            nodata[mask.flags(grid)] = 255
+        first, second = self.dates[0].read(grid), self.dates[1].read(self.grid.part(window.moved(*self.shift)))
+        patch = join_dates(first, second, self.options.images)
+        for mask in self._masks:
+            patch.nodata[mask.read(grid)] = 255
         for shape in self._masked:
-            nodata[_covered(shape, window)] = 255
+            patch.nodata[_covered(shape, window)] = 255
         if self._aoi:
-            nodata[~_covered(self._aoi, window)] = 255
-        return Patch(images[0], images[1], nodata)
-
-
-def probes(grid: Grid) -> list[Window]:
-    """Up to nine small windows, spread over a grid, or all of a small one."""
-    spans = [
-        [(0, length)]
-        if length <= 4 * _PROBE_SIDE
-        else [(length * sixth // 6 - _PROBE_SIDE // 2, _PROBE_SIDE) for sixth in (1, 3, 5)]
-        for length in (grid.height, grid.width)
-    ]
-    return [Window(row, column, height, width) for row, height in spans[0] for column, width in spans[1]]
+            patch.nodata[~_covered(self._aoi, window)] = 255
+        return patch
 
 
 def _covered(shape: shapely.Geometry, window: Window) -> np.ndarray:
@@ -115,71 +124,17 @@ def _covered(shape: shapely.Geometry, window: Window) -> np.ndarray:
     return geometry_mask([near], (height, width), Affine.translation(column, row), invert=True)
 
 
-def _place_loose_files(sources: list[Source], options: SceneOptions) -> None:
-    """If any file has no projection, none can be warped. They must then lie pixel on pixel."""
-    if (loose := next((source for source in sources if not source.grid.is_on_ground), None)) is None:
-        return
-    model = max(sources, key=lambda source: (source.grid.is_on_ground, not source.grid.transform.is_identity))
-    for source in sources:
-        is_placed = not source.grid.transform.is_identity
-        same_size = (source.grid.height, source.grid.width) == (model.grid.height, model.grid.width)
-        own = source.grid if source.grid.is_on_ground else replace(source.grid, crs=model.grid.crs)
-        if not same_size or (is_placed and not offset_in(model.grid, own)):
-            raise UserError(
-                f"{source.path} differs from {model.path} in size or position, "
-                f"and they cannot be warped to one grid, since {loose.path} has no projection."
-            )
-        source.grid = model.grid
-    if not model.grid.is_on_ground and (options.aoi or options.masked or options.pixel_size):
-        raise UserError(f"{loose.path} has no projection, which aoi, pixel_size and a mask of polygons need.")
-
-
-def _finest(sources: list[Source], metres: float | None) -> Grid:
-    grid = min((source.grid for source in sources), key=lambda grid: -grid.height * grid.width)
-    if metres is None or abs((factor := metres / (pixel_size(grid) or metres)) - 1) < 0.01:
-        return grid
-    height, width = (max(1, round(length / factor)) for length in (grid.height, grid.width))
-    return Grid(height, width, grid.crs, grid.transform @ Affine.scale(grid.width / width, grid.height / height))
-
-
-def _common_grid(grid: Grid, sources: list[Source], aoi: Area | None) -> Grid:
-    overlap = reduce(shapely.intersection, (outline_in(grid, source.grid) for source in sources))
-    if not (window := whole_pixels(overlap, grid)):
-        raise UserError(f"{sources[0].path} and {sources[-1].path} do not overlap. Check their projections.")
-    if aoi and not (window := whole_pixels(overlap & to_pixels(aoi.shape, aoi.crs, grid), grid)):
-        raise OutsideArea(f"{aoi.source} lies outside the overlap of {sources[0].path} and {sources[-1].path}.")
-    if max(window.height, window.width) > MAX_SCENE_SIDE:
-        raise UserError(f"The map would be {window.width} x {window.height} px. The limit is {MAX_SCENE_SIDE} a side.")
-    return grid.part(window)
-
-
-def _choose_bands(sources: list[Source], options: SceneOptions) -> list[tuple[Source, ImageDecoder]]:
-    """What to read for a date, in order. Several files' bands are numbered as if they were stacked."""
-    stack = [
-        (part, band)
-        for part, count in map(partial(_open_bands, options.nodata), sources)
-        for band in range(1, count + 1)
-    ]
-    every, wanted = list(range(1, len(stack) + 1)), options.band_count
-    is_ready = len(sources) > 1 and len(stack) == wanted
-    chosen = options.bands or (None if is_ready else options.trained_bands) or every
-    if len(chosen) != wanted or max(chosen) > len(stack):
+def _with_bands(files: list[RasterFile], options: SceneOptions, date: int) -> ImageOptions:
+    """The options under which a date's files give the checkpoint's bands."""
+    every, wanted = replace(options.images, bands=None), options.band_count
+    count = BandStack(files, every, date).count
+    if options.takes_files_as_listed and len(files) > 1 and count == wanted:
+        return every
+    chosen = options.images.bands
+    if (len(chosen) != wanted or max(chosen) > count) if chosen else count != wanted:
         raise UserError(
-            f"{sources[0].path}: this date has {len(stack)} bands, and the checkpoint takes {wanted}"
-            + ("" if chosen is every else f", here chosen as {as_text(chosen)}")
+            f"{files[0].path}: this date has {count} bands, and the checkpoint takes {wanted}"
+            + (f", here chosen as {as_text(chosen)}" if chosen else "")
             + f". Choose them in the training data's order, as in bands={as_text(list(range(1, wanted + 1)))}"
         )
-    parts = []
-    for (source, decoder), entries in groupby((stack[number - 1] for number in chosen), itemgetter(0)):
-        bands = [band for _, band in entries]
-        parts.append((source, decoder if bands == every else replace(decoder, bands=bands)))
-    return parts
-
-
-def _open_bands(nodata: float | None, source: Source) -> tuple[tuple[Source, ImageDecoder], int]:
-    """A file with its decoder, and how many bands that gives."""
-    roles = source.file.colorinterp
-    has_alpha = roles[-1] == ColorInterp.alpha
-    is_data = has_alpha and alpha_holds_data(map(source.raster, probes(source.grid)))
-    count = 3 if roles[0] == ColorInterp.palette else len(roles) - (has_alpha and not is_data)
-    return (source, ImageDecoder(None, nodata, is_data)), count
+    return options.images

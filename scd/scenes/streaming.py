@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from scd.config import Measure
+from scd.inference.checks import without_outliers
 from scd.inference.predictor import Predictor
 from scd.inference.uncertainty import uncertainty
 from scd.models.output import ChangeProbabilities
-from scd.raster.files import Grid
-from scd.scenes.maps import MAPS, Strip
-from scd.scenes.scene import Patch
+from scd.raster.dates import Patch
+from scd.raster.grid import Grid
+from scd.raster.nodata import is_black
+from scd.raster.writing import MAPS, Strip
 from scd.scenes.tiling import Blender, Tile
 
 
@@ -28,13 +30,16 @@ class TilePrediction(NamedTuple):
 def predict_tile(
     predictor: Predictor, prepare: Callable[[Patch], Patch] | None, job: tuple[Tile, Patch]
 ) -> TilePrediction:
+    """Run the network on one tile. `prepare` changes its values first."""
     tile, patch = job
     classes, device = predictor.legend.num_classes, predictor.runtime.device
+    seen = without_outliers(prepare(patch) if prepare else patch, predictor.description)
+    # Black at both dates is no ground. The network still sees it as black, as it did in training.
+    patch = patch._replace(nodata=seen.nodata | (is_black(patch.image1) & is_black(patch.image2)))
     if patch.nodata.all():
-        return TilePrediction(
-            tile, patch, torch.zeros(1 + 2 * classes * (classes > 1), *patch.nodata.shape, device=device)
-        )
-    batch = (torch.from_numpy(array)[None].to(device) for array in (prepare(patch) if prepare else patch))
+        empty = torch.zeros(1 + 2 * classes * (classes > 1), *patch.nodata.shape, device=device)
+        return TilePrediction(tile, patch, empty)
+    batch = (torch.from_numpy(array)[None].to(device) for array in seen)
     *dates, change = predictor.probabilities(*batch)
     return TilePrediction(tile, patch, torch.cat([values[0] for values in (change, *dates) if values is not None]))
 
@@ -56,6 +61,6 @@ def strips(seen: Iterable[TilePrediction], grid: Grid, predictor: Predictor, mea
 def _decode_block(values: Tensor, nodata: Tensor, predictor: Predictor, measure: Measure) -> Tensor:
     first, second = values[:, 1:].chunk(2, 1) if values.shape[1] > 1 else (None, None)
     probabilities = ChangeProbabilities(first, second, values[:, :1])
-    labels = probabilities.decode(predictor.threshold, nodata)[:2]
+    labels = predictor.decode(probabilities, nodata)[:2]
     fractions = values[:, 0], uncertainty(probabilities, predictor.threshold, predictor.views, measure)
     return torch.cat([*labels, *((100 * fraction).add_(0.5).byte() | nodata for fraction in fractions)])

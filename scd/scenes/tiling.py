@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from scd.raster.files import Window
+from scd.raster.grid import Window
 
 
 class Span(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from scd.checkpoint import Checkpoint, CheckpointMetadata, load_checkpoint
+from scd.checkpoint import Checkpoint, load_checkpoint
 from scd.config import TrainConfig
 from scd.data.augment import Augmenter
 from scd.data.conditions import Conditions, read_conditions
@@ -18,6 +18,7 @@ from scd.data.pairs import Pair
 from scd.data.sampling import sampling_weights
 from scd.data.splits.checked import training_splits
 from scd.data.splits.drawing import Splits
+from scd.data.splits.leaks import Seen, copies_of
 from scd.data.synthetic import with_synthetic_pairs
 from scd.data.unlabelled import say_if_pretrained_on
 from scd.devices.process_group import ProcessGroup
@@ -26,17 +27,19 @@ from scd.errors import UserError
 from scd.evaluation.scoring import validate
 from scd.inference.networks import task_difference
 from scd.inference.predictor import Predictor
-from scd.metrics.scores import compute_scores, deciding_score
-from scd.models import UNetSpec, build_model, is_binary, with_unet_read
+from scd.metadata import CheckpointMetadata
+from scd.metrics.scores import compute_scores, deciding_score, ranking_score
+from scd.models import UNetSpec, build_model, with_unet_read
 from scd.models.building import without_pretraining
 from scd.outputs.run_folder import LAST
 from scd.registry import MODELS
 from scd.reporting.tracker import flat_scores
 from scd.training.contract_check import check_round_trip
+from scd.training.earlier_runs import open_for_training
 from scd.training.finetune import load_starting_weights
 from scd.training.metadata import choose_normalisation, network_metadata
 from scd.training.objectives import ChangeObjective
-from scd.training.provenance import inheritance, run_provenance
+from scd.training.provenance import resumed_splits, run_provenance
 from scd.training.task import Progress, Record
 from scd.training.trainer import Trainer
 
@@ -64,9 +67,9 @@ class ChangeTask:
         return flat_scores(compute_scores(confusion, self.dataset.legend.names), "val")
 
     def selection_score(self, record: Record) -> float:
-        """An undefined score loses to any other."""
+        """The value that chooses `best.pt`; higher is better."""
         score = record[f"val/{deciding_score(self.dataset.legend.num_classes)}"]
-        return -1 if score is None else score
+        return ranking_score(score, record["val/OA"], has_change=record["val/change_recall"] is not None)
 
     def save(self, name: str, history: list[Record], training: dict[str, Any] | None) -> None:
         provenance = self.description.provenance and replace(self.description.provenance, history=history)
@@ -76,32 +79,45 @@ class ChangeTask:
 
 
 def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: ProcessGroup) -> ChangeTask:
+    """Open and check the data, and build the network and its trainer: anew, or as `last.pt` left them."""
     resumed = load_checkpoint(folder / LAST) if group.on_main((folder / LAST).exists) else None
     source = load_checkpoint(config.init) if config.init and not resumed else None
     teacher = Predictor.load(config.teacher, str(runtime.device), runtime.precision) if config.teacher else None
-    inherited = inheritance(resumed, [ancestor.description for ancestor in (source, teacher) if ancestor])
 
-    dataset = DatasetFiles(group.on_main(lambda: with_synthetic_pairs(config.data, folder)))
-    if is_binary(config.model):
-        dataset.keep_change_only()
+    dataset = open_for_training(config, group.on_main(lambda: with_synthetic_pairs(config.data, folder)))
+    if resumed and not resumed.description.imagery:  # Before version 3, training read past these.
+        dataset.read_with(
+            replace(
+                dataset.reader.options,
+                bands=tuple(config.data.bands or ()) or None,
+                colours=None,
+                scaling="stored",
+                find_fill=False,
+            )
+        )
     conditions = read_conditions(config.conditions, dataset.pairs)
     group.on_main(lambda: dataset.check(dataset.declared_pairs))  # First, so that the others find it cached.
-    splits, left_out = training_splits(dataset, *inherited)
-    provenance = run_provenance(
-        config, dataset, splits, inherited, runtime, resumed.description.provenance if resumed else None
-    )
-    spec = resumed.description.model if resumed else with_unet_read(config.model)
-    if isinstance(unet := spec.get("unet"), UNetSpec) and spec["pretrained"]:
-        say_if_pretrained_on(dataset, splits, unet.fingerprints)
-    if resumed:
-        description = resumed.description
+    dataset.check(dataset.declared_pairs)
+    if resumed and (provenance := resumed.description.provenance):
+        splits, spec = resumed_splits(dataset, provenance), without_pretraining(resumed.description.model)
+        left_out = _left_out(dataset, splits)
+        description = replace(resumed.description, provenance=replace(provenance, device=runtime.device.type))
     else:
-        facts = [dataset.facts[pair] for pair in splits["train"]]
-        normalisation = choose_normalisation(spec, facts, config.augment.swap_dates)
-        description = network_metadata(spec, dataset, splits["train"], normalisation)
-    description = replace(description, provenance=provenance)
+        ancestors = [own.seen for one in (source, teacher) if one and (own := one.description.provenance)]
+        inherited = Seen(
+            [trace for one in ancestors for trace in one.traces], [size for one in ancestors for size in one.windows]
+        )
+        splits, left_out = training_splits(dataset, inherited)
+        spec = with_unet_read(config.model)
+        if isinstance(unet := spec.get("unet"), UNetSpec) and spec["pretrained"]:
+            say_if_pretrained_on(dataset, splits, unet.fingerprints)
+        swaps = config.augment.swap_dates
+        normalisation = choose_normalisation(spec, [dataset.facts[pair] for pair in splits["train"]], swaps)
+        description = network_metadata(spec, dataset, splits["train"], normalisation, swaps)
+        description = replace(description, provenance=run_provenance(config, dataset, splits, inherited, runtime))
     if teacher:
         _check_teacher(teacher.description, description, config.augment.swap_dates)
+        teacher.use_legend(dataset.legend)
 
     batches = TrainingBatches(
         splits["train"],
@@ -114,7 +130,7 @@ def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: Pro
         group,
     )
     model = _starting_model(
-        without_pretraining(description.model) if source or resumed else spec, description, source, config.seed
+        without_pretraining(description.model) if source else spec, description, source, config.seed
     )
     if MODELS[spec["name"]].is_plugin:
         check_round_trip(Checkpoint(description, model), model)
@@ -124,6 +140,13 @@ def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: Pro
     return ChangeTask(
         config, folder, group, dataset, splits, left_out, conditions, batches, trainer, description, _progress(resumed)
     )
+
+
+def _left_out(dataset: DatasetFiles, splits: Splits) -> list[Pair]:
+    """As `training_splits` found them, when the run began."""
+    held_out = [pair for split, pairs in splits.items() if split != "train" for pair in pairs]
+    used = {*splits["train"], *held_out}
+    return copies_of(dataset.facts, [pair for pair in dataset.splits().get("train", []) if pair not in used], held_out)
 
 
 def _check_teacher(teacher: CheckpointMetadata, student: CheckpointMetadata, swaps_dates: bool) -> None:

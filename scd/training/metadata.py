@@ -3,32 +3,47 @@
 from statistics import median
 from typing import Any
 
+import numpy as np
 from pydantic_core import to_jsonable_python
 
-from scd.checkpoint import CheckpointMetadata
 from scd.data.dataset import DatasetFiles
+from scd.data.imagery import Imagery
 from scd.data.normalisation import Normalisation
 from scd.data.pairs import Pair, evenly_spaced
-from scd.data.survey.facts import PairFacts
+from scd.data.survey.facts import PairFacts, grid_of
 from scd.errors import UserError
-from scd.raster.files import read_grid
+from scd.legend import UNKNOWN
+from scd.metadata import CheckpointMetadata
+from scd.raster.grid import Window
 from scd.raster.pixel_area import pixel_size
 from scd.registry import MODELS
 
 
 def network_metadata(
-    spec: dict[str, Any], dataset: DatasetFiles, training: list[Pair], normalisation: Normalisation
+    spec: dict[str, Any],
+    dataset: DatasetFiles,
+    training: list[Pair],
+    normalisation: Normalisation,
+    swaps_dates: bool = False,
 ) -> CheckpointMetadata:
     """For a network with the model config `spec`, which learns from the checked pairs `training`."""
     facts = [dataset.facts[pair] for pair in training]
-    sizes = [size for pair in evenly_spaced(training, 5) if (size := pixel_size(read_grid(pair.paths[0])))]
+    placed = [(one.place, Window(0, 0, one.height, one.width)) for one in evenly_spaced(facts, 5) if one.place]
+    sizes = [size for place, window in placed if (size := pixel_size(grid_of(place, window)))]
+    before, after, change, _ = np.vstack([one.outcomes for one in facts]).T
+    is_named = (change == 1) & (np.minimum(before, after) > 0) & (np.maximum(before, after) != UNKNOWN)
     return CheckpointMetadata(
         {key: to_jsonable_python(value) for key, value in spec.items() if key != "pretrained"},
         dataset.legend,
         normalisation,
         facts[0].formats,
-        dataset.config.reading,
+        dataset.reading,
         pixel_size=median(sizes) if sizes else None,
+        imagery=Imagery.measure(facts, dataset.reader.options, training[0].files_by_date != (1, 1), swaps_dates),
+        # Labels that never name both classes of a change say nothing against it.
+        same_class_change=dataset.legend.num_classes == 1
+        or not is_named.any()
+        or bool((before == after)[is_named].any()),
     )
 
 

@@ -7,64 +7,39 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from scd.checkpoint import Checkpoint, CheckpointMetadata, Provenance
 from scd.config import FREE_ON_RESUME, TrainConfig, as_list
 from scd.data.dataset import DatasetFiles
 from scd.data.pairs import Pair
 from scd.data.splits.drawing import Splits
+from scd.data.splits.leaks import Seen, traces_of
 from scd.devices.runtime import Runtime
 from scd.errors import UserError
+from scd.metadata import Provenance
 from scd.outputs.run_folder import CODE, LAST, flatten
+from scd.source_hash import joint_hash
 from scd.training.code import code_origin, plugin_code
 
 # The training pairs' checksum stands for the keys that chose them.
-_NOT_A_SETTING = re.compile(rf"{FREE_ON_RESUME.pattern}|seed|data\.(val_fraction|ratios|place|levels|split_seed)")
-
-
-def inheritance(
-    resumed: Checkpoint | None, ancestors: Sequence[CheckpointMetadata]
-) -> tuple[list[str], list[int | None]]:
-    """The fingerprints that a run's starting weights and teachers trained on, and the windows they were taken at."""
-    if resumed and (own := resumed.description.provenance):
-        return own.inherited, own.windows
-    origins = [ancestor.provenance for ancestor in ancestors if ancestor.provenance]
-    seen = {fingerprint for origin in origins for fingerprint in origin.trained_on}
-    return sorted(seen), [window for origin in origins for window in origin.windows]
+_NOT_A_SETTING = re.compile(
+    rf"{FREE_ON_RESUME.pattern}|seed|data\.(.*_pattern|val_fraction|ratios|place|levels|split_seed)"
+)
 
 
 def run_provenance(
-    config: TrainConfig,
-    dataset: DatasetFiles,
-    splits: Splits,
-    inherited: tuple[list[str], list[int | None]],
-    runtime: Runtime,
-    resumed: Provenance | None,
+    config: TrainConfig, dataset: DatasetFiles, splits: Splits, inherited: Seen, runtime: Runtime
 ) -> Provenance:
-    """Of a run of `scd train`. Raises if the data is not what the `resumed` run began with."""
+    """Of a new run of `scd train`. `inherited` is what its starting weights and teachers have learned from."""
     provenance = data_provenance(dataset, splits, _settings(config), code_origin(config), config.seed)
-    provenance = replace(
-        provenance,
-        inherited=inherited[0],
-        windows=list(dict.fromkeys([*inherited[1], dataset.window])),
-        device=runtime.device.type,
-        precision=config.trainer.precision,
-        settings=(resumed or provenance).settings,
-    )
-    if resumed and (resumed.splits, resumed.checksum) != (provenance.splits, provenance.checksum):
-        raise UserError(
-            "The dataset's pairs, labels, splits or classes have changed since this run began, so it cannot go on "
-            f"as it would have. Restore them, or start a new run from its weights with init=RUN_DIR/{LAST}."
-        )
-    return provenance
+    return replace(provenance, device=runtime.device.type, precision=config.trainer.precision).having_seen(inherited)
 
 
 def data_provenance(
     dataset: DatasetFiles, splits: Splits, settings: dict[str, Any], origin: dict[str, str], seed: int
 ) -> Provenance:
     """Of a network that starts anew on these checked splits."""
-    training = splits["train"]
+    training, used = splits["train"], {pair for pairs in splits.values() for pair in pairs}
     return Provenance(
-        {split: {pair.key: dataset.facts[pair].fingerprint for pair in pairs} for split, pairs in splits.items()},
+        _fingerprints(dataset, splits),
         drawn=dataset.draws_splits or bool(dataset.config.lists),
         checksum=_checksum(dataset, [pair for pairs in splits.values() for pair in pairs]),
         order=dataset.order,
@@ -75,8 +50,33 @@ def data_provenance(
         seed=seed,
         settings=settings | {"training_pairs": f"{len(training)}-{_checksum(dataset, training)}"},
         history=[],
-        origin=origin,
-    )
+        origin=origin | {"data": dataset_digest(dataset), "training_data": dataset.digest(training)},
+        own_splits=dataset.own_splits,
+        unused=[pair.key for pair in dataset.pairs if pair not in used],
+    ).having_seen(Seen(traces_of(dataset.facts, training)))
+
+
+def dataset_digest(dataset: DatasetFiles) -> str:
+    """Of all that a run reads of a checked dataset, and of the splits that its folders and lists give."""
+    return joint_hash(f"{split} {dataset.digest(pairs)}" for split, pairs in dataset.declared.items())
+
+
+def resumed_splits(dataset: DatasetFiles, provenance: Provenance) -> Splits:
+    """Those that the run began with, whatever this release would draw. Raises if their pairs have changed."""
+    by_key = {pair.key: pair for pair in dataset.facts}
+    splits = {split: [by_key[key] for key in keys if key in by_key] for split, keys in provenance.splits.items()}
+    checksum = _checksum(dataset, [pair for pairs in splits.values() for pair in pairs])
+    is_same = (_fingerprints(dataset, splits), checksum) == (provenance.splits, provenance.checksum)
+    if not is_same or provenance.origin.get("data") not in (None, dataset_digest(dataset)):
+        raise UserError(
+            "The dataset's pairs, labels, splits or classes have changed since this run began, so it cannot go on "
+            f"as it would have. Restore them, or start a new run from its weights with init=RUN_DIR/{LAST}."
+        )
+    return splits
+
+
+def _fingerprints(dataset: DatasetFiles, splits: Splits) -> dict[str, dict[str, str]]:
+    return {split: {pair.key: dataset.facts[pair].fingerprint for pair in pairs} for split, pairs in splits.items()}
 
 
 def _settings(config: TrainConfig) -> dict[str, Any]:

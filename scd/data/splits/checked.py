@@ -1,42 +1,48 @@
 """The splits that a run trains and reports on, checked and free of leaks."""
 
 import random
-from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from scd.data.dataset import DatasetFiles
 from scd.data.pairs import Pair
 from scd.data.splits.drawing import Splits
-from scd.data.splits.leaks import copies_of, seen_before
+from scd.data.splits.leaks import Seen, copies_of
+from scd.data.splits.seen import seen_before
 from scd.errors import UserError, join_truncated
 from scd.terminal import say
 
 
-def training_splits(
-    dataset: DatasetFiles, inherited: Iterable[str] = (), windows: Sequence[int | None] = ()
-) -> tuple[Splits, list[Pair]]:
-    """The splits, and the pairs left out of train because val or test has their pixels.
+def training_splits(dataset: DatasetFiles, inherited: Seen | None = None) -> tuple[Splits, list[Pair]]:
+    """The splits, and the pairs left out of train because val or test has their pixels or their ground.
 
     Pairs that the starting weights or a teacher have trained on, `inherited`, cannot be held out any more.
     """
     dataset.check(dataset.declared_pairs)
     splits = dataset.splits()
-    _leave_out_inherited(dataset, splits, set(inherited), windows)
+    if inherited and inherited.traces:
+        _leave_out_inherited(dataset, splits, inherited)
     for split in ("train", "val"):
         if not splits.get(split):
             raise UserError(f"The dataset has no labelled {split} pairs; its splits are {join_truncated(splits)}.")
     held_out = [pair for split, pairs in splits.items() if split != "train" for pair in pairs]
     if left_out := copies_of(dataset.facts, splits["train"], held_out):
         if len(left_out) == len(splits["train"]):
-            raise UserError("Every training pair is a copy of one in val or test. Split anew with data.ratios=6:2:2")
-        names = ", ".join(pair.name for pair in left_out)
+            raise UserError(
+                "Every training pair copies or overlaps one in val or test. Split anew with data.ratios=6:2:2"
+            )
+        names = join_truncated((pair.name for pair in left_out), 50)
         say(f"Left out {len(left_out)} training pairs that val or test has a copy of: {names}", "yellow")
         leaked = set(left_out)
         splits["train"] = [pair for pair in splits["train"] if pair not in leaked]
+    if repeats := copies_of(dataset.facts, splits.get("test", []), splits["val"]):
+        names = join_truncated((pair.name for pair in repeats), 50)
+        say(f"{len(repeats)} test pairs are copies of val pairs, which choose the epoch: {names}", "yellow")
     if budget := dataset.config.labelled:
         splits["train"] = _labelled(splits["train"], budget, dataset.config.split_seed)
     for warning in dataset.warnings(splits):
         say(warning, "yellow")
-    _check_is_not_land_cover(dataset, splits["train"])
+    _check_has_something_to_learn(dataset, splits["train"])
     return splits, left_out
 
 
@@ -48,11 +54,9 @@ def _labelled(pairs: list[Pair], budget: int, seed: int) -> list[Pair]:
     return [pair for pair in pairs if pair in chosen]
 
 
-def _leave_out_inherited(
-    dataset: DatasetFiles, splits: Splits, inherited: set[str], windows: Sequence[int | None]
-) -> None:
+def _leave_out_inherited(dataset: DatasetFiles, splits: Splits, inherited: Seen) -> None:
     for split in [split for split in splits if split != "train"]:
-        if inherited and (seen := seen_before(dataset, splits[split], inherited, windows)):
+        if seen := seen_before(dataset, splits[split], inherited):
             if len(seen) == len(splits[split]):
                 raise UserError(
                     f"The init or teacher checkpoint was trained on every pair of {split}: none is held out."
@@ -62,16 +66,12 @@ def _leave_out_inherited(
             splits[split] = [pair for pair in splits[split] if pair not in seen]
 
 
-def _check_is_not_land_cover(dataset: DatasetFiles, pairs: list[Pair]) -> None:
-    """Read as SECOND's labels, maps with a class everywhere would say that everything changed."""
-    facts = [dataset.facts[pair] for pair in pairs]
-    if dataset.reader.encoding != "changed_classes" or any(one.pixels_with_change(0) for one in facts):
-        return
-    same = sum(
-        count for one in facts for before, after, change, count in one.outcomes if before == after and change == 1
-    )
-    if 2 * same > sum(one.pixels_with_change(1) for one in facts):
-        raise UserError(
-            "No training pixel is labelled unchanged, yet most keep their class. "
-            "For land-cover maps that are labelled everywhere, pass data=land_cover."
-        )
+def _check_has_something_to_learn(dataset: DatasetFiles, pairs: list[Pair]) -> None:
+    outcomes = np.vstack([dataset.facts[pair].outcomes for pair in pairs])
+    dataset.layout.check_outcomes(outcomes)
+    for change, name in ((1, "changed"), (0, "unchanged")):
+        if not (outcomes[:, 2] == change).any():
+            raise UserError(
+                f"No training pixel is labelled {name}, so there is nothing to learn. If the labels store it as a "
+                "value that is read as unlabelled, such as 255 or their no-data, say what it means with data.codes."
+            )

@@ -3,17 +3,16 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from scd.config import SPLITS
-from scd.data.pairs import Pair, find_folder
+from scd.data.pairs import Pair
 from scd.errors import UserError, join_truncated
-from scd.outputs.run_folder import CONFIG, LISTS
 from scd.outputs.writing import write_text
-from scd.raster.files import EXTENSIONS
+from scd.raster.folders import EXTENSIONS
 
-_LIST_NAME = re.compile(r"(train|val|test)(?:id|idation)?(?:_list|_set)?\.(?:txt|csv)", re.IGNORECASE)
 HEADERS = {
     "name",
     "names",
@@ -30,41 +29,38 @@ HEADERS = {
 }
 
 
-def find_lists(root: Path, but: Container[str]) -> dict[str, Path]:
-    """The lists that come with a dataset, at its root or in a folder for them, `but` those of some splits."""
-    # Where a job of ours has written into the root, the lists in its folder are a result and not a source.
-    names = ("list", "lists") if (root / CONFIG).exists() else ("list", "lists", LISTS)
-    folders = [root, *(folder for name in names if (folder := find_folder(root, name)))]
-    found: dict[str, Path] = {}
-    for path in sorted(path for folder in folders for path in folder.iterdir()):
-        match = _LIST_NAME.fullmatch(path.name)
-        if match and (split := match[1].lower()) not in but and found.setdefault(split, path) != path:
-            raise UserError(
-                f"{found[split]} and {path} both list the {split} split. Choose with data.{split}_list=FILE"
-            )
-    return found
+class SplitList(NamedTuple):
+    """The entries that a file gives for one split, with their line numbers."""
+
+    path: Path
+    entries: list[tuple[int, str]]
+
+    @classmethod
+    def read(cls, path: Path) -> "SplitList":
+        # Spreadsheets add quotes, and separators for their empty cells.
+        lines = enumerate(read_text(path).splitlines(), 1)
+        return cls(path, [(number, entry) for number, line in lines if (entry := line.strip().strip(',;"\t '))])
 
 
 def apply_lists(
-    lists: Mapping[str, Path], pairs: Sequence[Pair], exclude: str | None, faults: list[str]
+    lists: Mapping[str, SplitList], pairs: Sequence[Pair], exclude: str | None, faults: list[str]
 ) -> dict[str, list[Pair]]:
     """The pairs of each list, in the dataset's order."""
     if not lists:
         return {}
     index = NameIndex(pairs)
     chosen: dict[Pair, str] = {}
-    for split, path in lists.items():
-        entries = _entries(path)
+    for split, (path, entries) in lists.items():
         if not entries:
             faults.append(f"{path}: the list is empty.")
         for line, entry in entries:
             try:
-                found = index.find(entry, split)
-                if not (found or entry.casefold() in HEADERS or entry.startswith("#")):
+                found = index.find_first(entry, split)
+                if not (found or first_field(entry).casefold() in HEADERS or entry.startswith("#")):
                     raise UserError("is not a pair of the dataset. A list holds one name a line")
                 for pair in found:
                     if chosen.setdefault(pair, split) != split:
-                        raise UserError(f"is also in {lists[chosen[pair]].name}. A pair belongs to one split")
+                        raise UserError(f"is also in {lists[chosen[pair]].path.name}. A pair belongs to one split")
             except UserError as error:
                 if not (exclude and re.search(exclude, _parts(entry)[-1])):
                     faults.append(f"{path}, line {line}: {entry!r} {error}.")
@@ -91,10 +87,8 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path}: not Unicode text. Save it as UTF-8.") from error
 
 
-def _entries(path: Path) -> list[tuple[int, str]]:
-    # Spreadsheets add quotes, and separators for their empty cells.
-    lines = enumerate(read_text(path).splitlines(), 1)
-    return [(number, entry) for number, line in lines if (entry := line.strip().strip(',;"\t '))]
+def first_field(line: str) -> str:
+    return re.split(r"[\s,;]", line)[0].strip('"')
 
 
 def _parts(entry: str) -> list[str]:
@@ -111,6 +105,10 @@ class NameIndex:
                 self._pairs[name].append(pair)
             if pair.scene.isdecimal():
                 self._pairs[int(pair.scene)].append(pair)
+
+    def find_first(self, line: str, split: str | None = None) -> list[Pair]:
+        """By a whole line, or else by the first of its columns, as in `A/1.png B/1.png label/1.png`."""
+        return self.find(line, split) or self.find(first_field(line), split)
 
     def find(self, entry: str, split: str | None = None) -> list[Pair]:
         """Of pairs with one name, the folder in the entry decides, or else `split`."""

@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from scd.data.pairs import Pair, evenly_spaced
+from scd.data.reader import PairReader
 from scd.errors import UserError
-from scd.raster.files import Grid, Window, read_grid
+from scd.raster.grid import Grid, Window
 
 _LARGEST_TILE = 1024
 _SIZES = (512, 256, 128, 64, 32)
@@ -14,20 +15,20 @@ _ENOUGH_WINDOWS = 16
 _ENOUGH_AREAS = 20
 
 
-def choose_window(pairs: Sequence[Pair], is_own_scene: bool) -> int | None:
+def choose_window(pairs: Sequence[Pair], reader: PairReader, is_own_scene: bool) -> int | None:
     """512 px for large images, and None for tiles. One small scene gets a size that leaves enough to split."""
-    grids = [grid for pair in evenly_spaced(pairs, 16) if (grid := _grid(pair))]
+    grids = [grid for pair in evenly_spaced(pairs, 16) if (grid := _grid(pair, reader))]
     if is_own_scene and grids:
         area = grids[0].height * grids[0].width
         return next((size for size in _SIZES if area >= _ENOUGH_WINDOWS * size**2), _SIZES[-1])
     return _SIZES[0] if any(max(grid.height, grid.width) > _LARGEST_TILE for grid in grids) else None
 
 
-def cut_into_windows(pairs: Sequence[Pair], size: int) -> list[Pair]:
+def cut_into_windows(pairs: Sequence[Pair], reader: PairReader, size: int) -> list[Pair]:
     """Windows at the right and bottom edges are smaller. A pair that fits in one window stays whole."""
     windows = []
     for pair in pairs:
-        grid = _grid(pair)
+        grid = _grid(pair, reader)
         if grid is None or max(grid.height, grid.width) <= size:
             windows.append(pair)
             continue
@@ -60,7 +61,8 @@ def areas(pairs: Sequence[Pair]) -> list[tuple[str, str, int, int]]:
     return blocks(side)
 
 
-def _grid(pair: Pair) -> Grid | None:
-    with suppress(UserError):  # Reported, with all other faults, when the pair is read.
-        return read_grid(pair.paths[0])
+def _grid(pair: Pair, reader: PairReader) -> Grid | None:
+    # Its faults are reported, with all others, when the pair is read.
+    with suppress(UserError), reader.opened(pair) as files:
+        return files.grid
     return None

@@ -7,21 +7,31 @@ from typing import Any
 import numpy as np
 
 from scd.data.dataset import DatasetFiles
-from scd.data.pairs import Pair
+from scd.data.pairs import Pair, evenly_spaced
 from scd.data.splits.drawing import Splits
 from scd.data.splits.leaks import copies_of
 from scd.data.splits.levels import level_limits, levels_of
+from scd.data.survey.cache import read_each
 from scd.data.survey.facts import PairFacts
 from scd.legend import UNKNOWN
+from scd.raster.dates import Patch
+from scd.raster.grid import Grid
+from scd.raster.shift import measure_shift
 
 AUDIT_VERSION = 1
+_PAIRS_FOR_SHIFTS = 32
 
 
 def audit(dataset: DatasetFiles, splits: Splits, warnings: Sequence[str]) -> dict[str, Any]:
+    """Of the surveyed pairs of these splits."""
     facts, train = dataset.facts, splits.get("train", [])
     pairs = [pair for members in splits.values() for pair in members]
     limits = level_limits([facts[pair].object_count for pair in pairs], dataset.config.levels)
     held_out = {split: splits.get(split, []) for split in ("val", "test")}
+    used = set(pairs)
+    seams = (
+        [pair for pair in dataset.usable(dataset.declared_pairs) if pair not in used] if dataset.draws_splits else []
+    )
     return {
         "version": AUDIT_VERSION,
         "root": str(dataset.config.root or dataset.config.im1),
@@ -36,9 +46,29 @@ def audit(dataset: DatasetFiles, splits: Splits, warnings: Sequence[str]) -> dic
         "copies_of_train": {split: _names(copies_of(facts, members, train)) for split, members in held_out.items()},
         "left_out_of_train": _names(copies_of(facts, train, held_out["val"] + held_out["test"])),
         "copies_of_val_in_test": _names(copies_of(facts, held_out["test"], held_out["val"])),
+        "left_out_on_seams": _names(seams),
+        "shifts": _shifts(dataset, pairs),
         "level_limits": limits,
         "splits": {split: _summary(dataset, members, limits) for split, members in splits.items()},
         "all": _summary(dataset, pairs, limits),
+    }
+
+
+def _shifts(dataset: DatasetFiles, pairs: Sequence[Pair]) -> dict[str, Any]:
+    """Of a sample of the pairs, those whose second date surely lies off the first, as rows down and columns right."""
+
+    def shift_of(pair: Pair) -> tuple[int, int] | None:
+        sample = dataset.reader(pair)
+        windows = Grid(len(sample.nodata), sample.nodata.shape[1], None, None).probes()
+        return measure_shift(
+            Patch(*(array[window.slices] for array in (*sample[:2], sample.nodata))) for window in windows
+        )
+
+    found = dict(read_each(shift_of, evenly_spaced(pairs, _PAIRS_FOR_SHIFTS), "Measuring shifts", []))
+    return {
+        "sampled": len(found),
+        "sure": sum(shift is not None for shift in found.values()),
+        "pairs": {pair.key: list(shift) for pair, shift in found.items() if shift and any(shift)},
     }
 
 

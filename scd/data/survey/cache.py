@@ -6,20 +6,22 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple
+from functools import cache
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from platformdirs import user_cache_path
 from xxhash import xxh3_64_hexdigest
 
 from scd.data.pairs import Pair, by_folder, in_groups
-from scd.data.reader import Reader
+from scd.data.reader import PairReader
 from scd.data.survey.facts import PairFacts, survey_pair
 from scd.errors import DataFaults, UserError
 from scd.outputs.writing import atomic_write
+from scd.raster.files import file_stamp
+from scd.registry import LAYOUTS
 from scd.terminal import track
 
 Result = TypeVar("Result")
@@ -53,7 +55,7 @@ def read_each(
                 yield pair, result  # type: ignore[misc]
 
 
-def survey(pairs: Sequence[Pair], reader: Reader, faults: list[str]) -> dict[Pair, PairFacts]:
+def survey(pairs: Sequence[Pair], reader: PairReader, faults: list[str]) -> dict[Pair, PairFacts]:
     """The facts of the sound pairs. The faults of the others go to `faults`."""
     facts: dict[Pair, PairFacts] = {}
     for folder, members in by_folder(pairs).items():
@@ -75,51 +77,67 @@ def survey(pairs: Sequence[Pair], reader: Reader, faults: list[str]) -> dict[Pai
 
 
 def _odd_formats(facts: dict[Pair, PairFacts], faults: list[str]) -> set[Pair]:
-    """One normalisation serves all files of a date."""
+    """One normalisation serves all files of a date. Types may differ only where a declared scale evens them."""
     odd: set[Pair] = set()
-    if not facts:
-        return odd
-    usual = [Counter(one.formats[date] for one in facts.values()).most_common(1)[0][0] for date in (0, 1)]
-    for pair, one in facts.items():
-        for date in (0, 1):
-            if one.formats[date] != usual[date]:
-                faults.append(f"{pair.files[date]}: it has {one.formats[date]}, but most images have {usual[date]}.")
+    for date in (0, 1) if facts else ():
+        kinds = {pair: (one.formats[date], one.is_scaled) for pair, one in facts.items()}
+        usual = Counter(kinds.values()).most_common(1)[0][0]
+        for kind in set(kinds.values()) - {usual}:
+            own, others = ([facts[pair].moments[date] for pair in facts if kinds[pair] == one] for one in (kind, usual))
+            has_its_bands = own[0].shape == others[0].shape
+            if has_its_bands and (kind[1] or usual[1]) and 1 / 4 < _size(own) / _size(others) < 4:
+                continue
+            described = [f"{name}{', scaled' if is_scaled else ''}" for name, is_scaled in (kind, usual)]
+            for pair in [pair for pair in facts if kinds[pair] == kind]:
+                faults.append(f"{pair.dates[date][0]}: it has {described[0]}, but most images have {described[1]}.")
                 odd.add(pair)
     return odd
 
 
+def _size(moments: list[np.ndarray]) -> float:
+    """The usual size of the values."""
+    return float(np.median([np.sqrt(mean**2 + variance) for mean, variance in moments])) or 1e-20
+
+
 def _stamp(pair: Pair) -> str:
-    states = []
-    for file in pair.files:
-        with suppress(OSError):
-            state = os.stat(file)  # noqa: PTH116 - a Path for each file would double a repeated check.
-            states.append((state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns))
-    return xxh3_64_hexdigest(str((pair.window, states)).encode())
+    return xxh3_64_hexdigest(str((pair.window, [file_stamp(file) for file in pair.files])).encode())
 
 
-def _cache_file(pair: Pair, reader: Reader) -> Path:
-    # The code is part of the key, so that no release can use another's facts.
-    code = b"".join(
-        path.read_bytes() for room in ("data", "raster") for path in sorted((_PACKAGE / room).rglob("*.py"))
-    )
+def _cache_file(pair: Pair, reader: PairReader) -> Path:
+    plugins = [entry.source_hash for entry in LAYOUTS.plugins.values() if type(reader.layout) is entry.target]
     place = [path.parent.resolve() for path in pair.paths], pair.folder
-    return user_cache_path("scd") / f"{xxh3_64_hexdigest(code + ascii((place, reader)).encode())}.jsonl"
+    return user_cache_path("scd") / f"{xxh3_64_hexdigest(ascii((_own_code(), plugins, place, reader)).encode())}.jsonl"
+
+
+@cache
+def _own_code() -> str:
+    """Part of the key, so that no release can use another's facts."""
+    paths = sorted(path for room in ("data", "raster") for path in (_PACKAGE / room).rglob("*.py"))
+    return xxh3_64_hexdigest(b"".join(path.read_bytes() for path in paths))
 
 
 def _read_cache(path: Path) -> dict[str, tuple[str, PairFacts]]:
     remembered = {}
     with suppress(OSError, ValueError), path.open("rb") as lines:
         for line in lines:
-            name, stamp, fingerprint, height, width, formats, moments, valid, outcomes, objects = json.loads(line)
+            name, stamp, *values = json.loads(line)
+            fingerprint, height, width, formats, moments, valid, outcomes, objects, digest, sketch, place, *flags = (
+                values
+            )
             formats = sys.intern(formats[0]), sys.intern(formats[1])
             arrays = np.array(moments), valid, np.array(outcomes), np.array(objects, int)
-            remembered[name] = stamp, PairFacts(fingerprint, height, width, formats, *arrays)
+            more = digest, bytes.fromhex(sketch), place and (sys.intern(place[0]), tuple(place[1]))
+            remembered[name] = stamp, PairFacts(fingerprint, height, width, formats, *arrays, *more, *flags)
     return remembered
 
 
 def _write_cache(path: Path, remembered: dict[str, tuple[str, PairFacts]]) -> None:
+    def as_plain(value: bytes | np.ndarray) -> Any:
+        return value.hex() if isinstance(value, bytes) else value.tolist()
+
     with suppress(OSError):  # Without a writable cache, the next run only takes longer.
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:
             for name, (stamp, facts) in remembered.items():
-                file.write(json.dumps([name, stamp, *astuple(facts)], default=np.ndarray.tolist).encode() + b"\n")
+                values = (getattr(facts, field) for field in facts.__slots__)
+                file.write(json.dumps([name, stamp, *values], default=as_plain).encode() + b"\n")

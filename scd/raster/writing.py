@@ -1,5 +1,6 @@
-"""The four rasters of a prediction, written strip by strip."""
+"""Writing maps: the four rasters of a prediction, strip by strip, and single pictures."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,11 +10,12 @@ from xml.etree import ElementTree
 import numpy as np
 import rasterio
 import rasterio.shutil
+from PIL import Image
 from rasterio._err import CPLE_BaseError
-from rasterio.errors import RasterioError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from scd.legend import UNKNOWN, Legend
-from scd.raster.files import Grid
+from scd.raster.grid import Grid
 
 MAPS = ("label1", "label2", "change_probability", "uncertainty")
 _TITLES = ("class before the change", "class after the change", "probability of change", "uncertainty")
@@ -54,7 +56,8 @@ def writing_maps(paths: list[Path], grid: Grid, legend: Legend) -> Iterator[MapW
             for index, draft in enumerate(drafts):
                 draft.parent.mkdir(exist_ok=True)
                 shape = {"width": grid.width, "height": grid.height, "count": 1, "dtype": "uint8", "nodata": UNKNOWN}
-                files.append(held.enter_context(rasterio.open(draft, "w+", **shape, **place, **options)))
+                with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+                    files.append(held.enter_context(rasterio.open(draft, "w+", **shape, **place, **options)))
                 _describe(files[-1], _TITLES[index], legend if index < 2 else None)
             yield MapWriter(files)
             with rasterio.Env(GDAL_PAM_ENABLED=False, GDAL_NUM_THREADS=1 if is_small else "ALL_CPUS"):
@@ -88,3 +91,11 @@ def _write_class_names(path: Path, legend: Legend) -> None:
     for name in legend.names:
         ElementTree.SubElement(names, "Category").text = name
     ElementTree.ElementTree(dataset).write(f"{path}.aux.xml", "utf-8")
+
+
+def write_map(path: Path, ids: np.ndarray, palette: np.ndarray) -> None:
+    """A PNG whose values are `ids`, and which shows in the palette's colours."""
+    image = Image.fromarray(ids)
+    image.putpalette(palette.tobytes())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, "PNG", compress_level=3)

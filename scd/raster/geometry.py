@@ -1,6 +1,7 @@
 """How grids and shapes lie on one another."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,29 +12,17 @@ from rasterio.warp import transform, transform_bounds
 from shapely import Geometry
 from shapely.affinity import affine_transform, translate
 
-from scd.raster.files import Grid, Window
+from scd.raster.grid import Grid, Window
 
 LONGITUDE_LATITUDE = CRS.from_epsg(4326)
-_SLACK = 1e-3  # Of a pixel.
+_SLACK = 0.1  # Of a pixel.
 _STEPS = 32
 _WORLD_WIDE = 5e6  # Metres.
 
 
-def offset_in(whole: Grid, part: Grid) -> Window | None:
-    """Where `part` lies, if its pixels are some of `whole`'s own."""
-    if whole.crs != part.crs:
-        return None
-    corners = np.array([[0, part.width, 0], [0, 0, part.height]])
-    shifts = np.array(~whole.transform @ part.transform @ tuple(corners)) - corners
-    column, row = (round(shift) for shift in shifts[:, 0])
-    is_inside = 0 <= row <= whole.height - part.height and 0 <= column <= whole.width - part.width
-    is_aligned = np.abs(shifts - [[column], [row]]).max() < _SLACK
-    return Window(row, column, part.height, part.width) if is_inside and is_aligned else None
-
-
-def outline_in(grid: Grid, other: Grid) -> Geometry:
-    """The footprint of `other`, in the pixels of `grid`."""
-    return to_pixels(to_ground(_frame(other), other), other.crs, grid)
+def outline_in(grid: Grid, other: Grid, clip: bool = True) -> Geometry:
+    """The footprint of `other`, in the pixels of `grid`. With `clip`, parts far from `grid` may be cut off."""
+    return to_pixels(to_ground(_frame(other), other), other.crs, grid, clip)
 
 
 def whole_pixels(shape: Geometry, grid: Grid) -> Window | None:
@@ -47,19 +36,22 @@ def whole_pixels(shape: Geometry, grid: Grid) -> Window | None:
 
 
 def to_ground(shapes: Any, grid: Grid) -> Any:
+    """From a grid's pixels to its projection."""
     return shapely.transform(shapes, lambda points: np.column_stack(grid.transform @ tuple(points.T)))
 
 
-def to_pixels(shape: Geometry, crs: Any, grid: Grid) -> Geometry:
+def to_pixels(shape: Geometry, crs: Any, grid: Grid, clip: bool = True) -> Geometry:
     """What of a shape lies on or near a grid. Empty if the grid's projection does not reach it."""
     try:
-        if crs and (crs.is_geographic or (crs != grid.crs and _extent(shape) > _WORLD_WIDE)):
+        if clip and crs and (crs.is_geographic or (crs != grid.crs and _extent(shape) > _WORLD_WIDE)):
             shape = _near(shape, crs, grid)
         if crs != grid.crs and not shape.is_empty:
             centre = grid.transform @ (grid.width / 2, grid.height / 2)
             # Straight edges bend in another projection.
             shape = reprojected(shape.segmentize(_extent(shape) / _STEPS), crs, grid.crs, centre[0])
     except CPLE_BaseError:
+        return shapely.Polygon()
+    if not np.isfinite(shapely.get_coordinates(shape)).all():
         return shapely.Polygon()
     return shapely.make_valid(affine_transform(shape, (~grid.transform).to_shapely()))
 
@@ -79,6 +71,8 @@ def reprojected(shapes: Any, source: Any, target: Any, longitude: float | None =
 def _near(shape: Geometry, crs: Any, grid: Grid) -> Geometry:
     """Cut down in its own projection, since a local one folds far places onto near ones."""
     left, bottom, right, top = transform_bounds(grid.crs, crs, *to_ground(_frame(grid), grid).bounds)
+    if not np.isfinite([left, bottom, right, top]).all():
+        return shape
     if not crs.is_geographic:
         return shape & shapely.box(left, bottom, right, top).buffer((top - bottom) / _STEPS)
     around = shapely.box(left, bottom, right + 360 * (right < left), top).buffer((top - bottom) / _STEPS)
@@ -93,3 +87,24 @@ def _frame(grid: Grid) -> Geometry:
 def _extent(shape: Geometry) -> float:
     left, bottom, right, top = shape.bounds
     return max(right - left, top - bottom)
+
+
+def footprints(grids: Sequence[Grid]) -> np.ndarray:
+    """Each grid's outline, a pixel inside its edge so that neighbours do not touch, all in one projection."""
+    shapes = np.array([to_ground(shapely.box(1, 1, grid.width - 1, grid.height - 1), grid) for grid in grids])
+    by_crs: dict[Any, list[int]] = {}
+    for index, grid in enumerate(grids):
+        by_crs.setdefault(grid.crs, []).append(index)
+    for crs, members in by_crs.items() if len(by_crs) > 1 else ():
+        try:
+            shapes[members] = reprojected(shapes[members], crs, LONGITUDE_LATITUDE) if crs else shapes[members]
+        except CPLE_BaseError:
+            shapes[members] = None
+    return shapes
+
+
+def overlapping(grids: Sequence[Grid]) -> np.ndarray:
+    """(2, M): the positions of each two grids that share ground, in both orders."""
+    shapes = footprints(grids)
+    links = shapely.STRtree(shapes).query(shapes, "intersects")
+    return links[:, links[0] != links[1]]

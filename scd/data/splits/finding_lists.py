@@ -1,0 +1,131 @@
+"""Finding the split lists that come with a dataset, wherever they lie and whatever they are called."""
+
+import csv
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from scd.data.pairs import Pair, evenly_spaced, is_litter
+from scd.data.splits.lists import NameIndex, SplitList, read_text
+from scd.data.splits.names import is_plain_name, split_of, splits_named
+from scd.errors import UserError
+from scd.outputs.run_folder import LISTS, is_job_folder
+
+_DEEPEST, _LARGEST_BYTES = 3, 2**25
+_TEXT_EXTENSIONS = (".txt", ".csv", ".tsv", ".lst", ".list", ".json", ".yaml", ".yml")
+_USUAL_FOLDERS = ("list", "lists", LISTS)
+
+
+def find_lists(
+    root: Path, pairs: Sequence[Pair], but: Container[str], exclude: str | None
+) -> dict[str, list[SplitList]]:
+    """Each split's lists, the most plainly named first, `but` those of some splits."""
+    index: NameIndex | None = None
+    found = defaultdict(list)
+    for path in _text_files(root, {os.path.dirname(file) for pair in pairs for file in pair.files}):  # noqa: PTH120
+        if exclude and re.search(exclude, path.name):
+            continue
+        is_usual = path.parent == root or (path.parent.parent == root and path.parent.name.casefold() in _USUAL_FOLDERS)
+        if is_usual and is_plain_name(path.stem) and path.suffix.lower() in (".txt", ".csv"):
+            found[splits_named(path.stem)[0]].append((0, SplitList.read(path)))
+            continue
+        index = index or NameIndex(pairs)
+        for split, own in _lists_in(path).items():
+            if _names_pairs(own, index, split):
+                found[split].append(
+                    (1 if is_plain_name(path.stem) else 2 + ("val" in path.stem.casefold() and split == "train"), own)
+                )
+    return {
+        split: [own for _, own in sorted(lists, key=lambda one: (one[0], -len(one[1].entries)))]
+        for split, lists in found.items()
+        if split not in but
+    }
+
+
+def check_agreement(
+    found: Mapping[str, list[SplitList]], splits: Mapping[str, Sequence[Pair]], pairs: Sequence[Pair]
+) -> None:
+    """A list that is not followed must not say otherwise. One of train and val together may name either."""
+    others = [(split, lists[0], other) for split, lists in found.items() for other in lists[1:]]
+    index = NameIndex(pairs) if others else None
+    for split, followed, other in others:
+        assert index
+        is_joint = split == "train" and "val" in other.path.stem.casefold()
+        allowed = {*splits.get(split, ()), *(splits.get("val", ()) if is_joint else ())}
+        named = {pair for _, entry in other.entries for pair in index.find_first(entry, split)}
+        is_rival = is_plain_name(other.path.stem) and named != allowed
+        if is_rival or not named <= allowed:
+            raise UserError(
+                f"{followed.path} and {other.path} both list the {split} split. Choose with data.{split}_list=FILE"
+            )
+
+
+def _text_files(root: Path, of_rasters: set[str]) -> Iterator[Path]:
+    for parent, subfolders, names in os.walk(root, followlinks=True):
+        folder = Path(parent)
+        is_last = len(folder.relative_to(root).parts) >= _DEEPEST
+        # The lists that a job of ours has written are a result and not a source.
+        subfolders[:] = sorted(
+            name
+            for name in subfolders
+            if not (is_last or is_litter(name) or f"{parent}{os.sep}{name}" in of_rasters)
+            and not (is_job_folder(folder / name) or (name == LISTS and is_job_folder(folder)))
+        )
+        for name in sorted(names):
+            is_text = name.lower().endswith(_TEXT_EXTENSIONS) and not is_litter(name)
+            if is_text and (path := folder / name).is_file() and path.stat().st_size <= _LARGEST_BYTES:
+                yield path
+
+
+def _lists_in(path: Path) -> dict[str, SplitList]:
+    """A file that is named after a split lists it. Any other may have a key or a column for the split."""
+    with suppress(UserError, ValueError, yaml.YAMLError, csv.Error):
+        split = split_of([path.stem])
+        if path.suffix.lower() in (".json", ".yaml", ".yml"):
+            text = read_text(path)
+            content = json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, yaml.CBaseLoader)
+            return _by_key(path, {split: content} if split and isinstance(content, list) else content)
+        return _by_column(path) or ({split: SplitList.read(path)} if split else {})
+    return {}
+
+
+def _by_key(path: Path, content: Any) -> dict[str, SplitList]:
+    lists: dict[str, SplitList] = {}
+    for key, value in content.items() if isinstance(content, dict) else ():
+        if isinstance(value, dict):
+            lists |= _by_key(path, value)
+        elif isinstance(value, list) and (split := split_of([str(key)])):
+            lists[split] = SplitList(path, [(number, str(name)) for number, name in enumerate(value, 1)])
+        elif isinstance(value, str) and is_plain_name(value):
+            lists.setdefault(splits_named(value)[0], SplitList(path, [])).entries.append((1, str(key)))
+    return lists
+
+
+def _by_column(path: Path) -> dict[str, SplitList]:
+    lists: dict[str, SplitList] = {}
+    for number, line in SplitList.read(path).entries:
+        cells = [cell.strip(' "') for cell in re.split(r"[,;\t]" if re.search(r"[,;\t]", line) else r"\s+", line)]
+        words, names = (
+            [cell for cell in cells if is_plain_name(cell)],
+            [cell for cell in cells if not is_plain_name(cell)],
+        )
+        if words and names:
+            lists.setdefault(splits_named(words[0])[0], SplitList(path, [])).entries.append((number, names[0]))
+    return lists if len(lists) > 1 else {}
+
+
+def _names_pairs(found: SplitList, index: NameIndex, split: str) -> bool:
+    """Unlike a log or a table of scores that only has a split in its name."""
+    sample = [entry for _, entry in evenly_spaced(found.entries, 16)]
+    if any(re.search(r"[\s,;]-?\d*\.\d+($|[\s,;])", entry) for entry in sample):
+        return False
+    with suppress(UserError):
+        return 2 * sum(bool(index.find_first(entry, split)) for entry in sample) >= max(1, len(sample))
+    return True

@@ -1,0 +1,52 @@
+"""Rasters that say which pixels to leave out: plain masks, Sentinel-2's SCL and Landsat's QA_PIXEL."""
+
+import re
+
+import numpy as np
+
+from scd.config import MaskKind
+from scd.raster.files import RasterFile
+from scd.raster.grid import Grid, Window
+from scd.raster.warping import Masked, read_on
+
+# No data, defective, cloud shadow, cloud of medium and of high probability, and cirrus.
+_SCL_HIDDEN = (0, 1, 3, 8, 9, 10)
+# Collection 2's bits for fill, dilated cloud, cirrus, cloud and cloud shadow.
+_QA_HIDDEN = 0b11111
+
+
+class Mask:
+    """`kind` is told from the file's name, or else from its values, unless it is given."""
+
+    def __init__(self, file: RasterFile, kind: MaskKind) -> None:
+        self.file, self.kind = file, _kind_of(file) if kind == "auto" else kind
+
+    def read(self, grid: Grid) -> np.ndarray:
+        """(H, W) bool: where any of the file's pixels is to be left out."""
+        return read_on(grid, self.file, self._read, "max")[0][..., 0] != 0
+
+    def _read(self, window: Window) -> Masked:
+        values = np.nan_to_num(self.file.read(window).pixels[..., :1])
+        if self.kind == "scl":
+            hidden = np.isin(values, _SCL_HIDDEN)
+        elif self.kind == "qa_pixel":
+            hidden = (values.astype(np.uint16) & _QA_HIDDEN != 0) | (values == 0)
+        else:
+            hidden = (values != 0) & (values != self.file.nodata[0])
+        return hidden.view(np.uint8), None
+
+
+def _kind_of(file: RasterFile) -> MaskKind:
+    step = -(-max(file.grid.height, file.grid.width) // 512)
+    sample = np.nan_to_num(file.read(step=step).pixels[..., 0])
+    values = np.unique(sample[(sample != 0) & (sample != file.nodata[0])])
+    words = re.findall("[a-z]+", file.title.casefold())
+    # A mask that was made from such a band often keeps its name.
+    if len(values) == 0 or (len(values) == 1 and values[0] in (1, 255)):
+        return "plain"
+    if values.max() <= 11:
+        is_mostly_ground = np.isin(sample, (4, 5, 6)).sum() > np.count_nonzero(sample == 0)
+        return "scl" if "scl" in words or is_mostly_ground or (values.max() > 4 and len(values) > 2) else "plain"
+    # Every real pixel has a cloud confidence, in bits 8 and 9.
+    flags = values[values > 1].astype(np.int64)
+    return "qa_pixel" if (flags >> 8 & 3).all() and (flags > 4095).all() and flags.min() < 65535 else "plain"

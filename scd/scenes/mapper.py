@@ -1,0 +1,87 @@
+"""A plan's pairs through the network, and out as rasters and polygons."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from scd.config import PredictConfig
+from scd.errors import UserError
+from scd.inference.predictor import Predictor
+from scd.inference.workers import in_parallel
+from scd.raster.dates import Patch
+from scd.raster.grid import Grid
+from scd.raster.pixel_area import PixelAreas
+from scd.raster.writing import MAPS, writing_maps
+from scd.scenes.findings import Findings
+from scd.scenes.inputs import PairFiles
+from scd.scenes.overview import CloseUp, Overview, uncertain_regions
+from scd.scenes.plan import Plan, PlannedPair
+from scd.scenes.polygons import PolygonWriter
+from scd.scenes.regions import RegionFinder
+from scd.scenes.streaming import TilePrediction, predict_tile, strips
+from scd.scenes.tiling import Tile, Tiling
+from scd.terminal import say, track
+
+
+class Mapper:
+    """Writes into `folder`, and keeps its `findings` for the report."""
+
+    def __init__(self, config: PredictConfig, predictor: Predictor, plan: Plan, folder: Path) -> None:
+        self.config, self.predictor, self.plan, self.folder = config, predictor, plan, folder
+        self.tiling = Tiling(config.tile, config.overlap)
+        self.findings = Findings(predictor.legend, "hectares" if plan.crs else "pixels")
+        self.polygons = PolygonWriter(folder, plan.crs, predictor.legend, self.findings.unit, config.geojson)
+
+    def run(self) -> None:
+        """The tiles of all pairs form one stream, so that small pairs keep every core busy too."""
+        counts = [sum(1 for _ in self.tiling.tiles(pair.grid.height, pair.grid.width)) for pair in self.plan.pairs]
+        say(f"Predicting {self.plan} on {self.predictor.path}")
+        work = partial(predict_tile, self.predictor, self.plan.value_match)
+        with (
+            closing(self._patches()) as patches,
+            closing(in_parallel(work, patches, self.predictor.runtime)) as looked,
+            closing(track(looked, "Predicting", sum(counts))) as seen,
+        ):
+            for pair, count in zip(self.plan.pairs, counts, strict=True):
+                self._map_pair(pair, islice(seen, count))
+        if not self.findings.summary()["mapped"]:
+            raise UserError(
+                "Every pixel is no-data, fill or masked, so there is no map. Check nodata, mask, mask_kind and aoi."
+            )
+        self.polygons.flush()
+
+    def close_ups(self) -> Iterator[CloseUp]:
+        for doubt in self.findings.doubts:
+            with self.plan.open(next(pair for pair in self.plan.pairs if pair.files is doubt.files)) as scene:
+                yield CloseUp(doubt, scene.read(doubt.window))
+
+    def _patches(self) -> Generator[tuple[Tile, Patch]]:
+        for pair in self.plan.pairs:
+            with self.plan.open(pair) as scene:
+                for tile in self.tiling.tiles(pair.grid.height, pair.grid.width):
+                    yield tile, scene.read(tile.window)
+
+    def _map_pair(self, pair: PlannedPair, seen: Iterable[TilePrediction]) -> None:
+        files, grid = pair.files, pair.grid
+        overview = Overview(files.name, grid)
+        finder = RegionFinder(PixelAreas(grid), grid.height, grid.width, self.config.min_area)
+        with writing_maps(self._map_paths(files, grid), grid, self.predictor.legend) as writer:
+            for strip in strips(map(overview.add_images, seen), grid, self.predictor, self.config.uncertainty):
+                writer.write(strip)
+                overview.add_maps(strip)
+                for regions in finder.add(strip):
+                    self.findings.add_uncertain_regions(
+                        uncertain_regions(regions, self.polygons.count + 1, files, grid)
+                    )
+                    self.polygons.add(regions, grid, files.name)
+        self.findings.add_pair(overview, finder.areas, finder.uncertainty, pair.shift)
+
+    def _map_paths(self, files: PairFiles, grid: Grid) -> list[Path]:
+        is_picture = files.path.suffix.lower() in (".png", ".jpg", ".jpeg", ".bmp") and grid.transform.is_identity
+        suffix = ".png" if is_picture else ".tif"
+        return [
+            self.folder / name / f"{files.name}{suffix}" if files.name else self.folder / f"{name}{suffix}"
+            for name in MAPS
+        ]
