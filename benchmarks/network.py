@@ -70,6 +70,7 @@ def models(bench: Bench) -> None:
     theirs = apart(_time_inference, weights, images, None)
     for name in MODELS:
         spec = check_config("profile", compose_config("profile", [f"model={name}", "model.pretrained=false"])).model
+        spec |= {"downscale": 1} if "downscale" in spec else {}
         legend = BINARY if is_binary(spec) else SECOND
         model = build_model(spec, legend.num_classes, 3)
         Checkpoint(CheckpointMetadata(spec, legend, SECOND_NORMALISATION), model).save(weights)

@@ -84,6 +84,7 @@ def _probe(description: CheckpointMetadata, model: nn.Module) -> list[Tensor | N
 
 
 def write_tensors(path: Path, content: dict[str, Any]) -> None:
+    """Save tensors and plain values, whole or not at all."""
     # Through memory, because torch would report a full disk as a fault of its own.
     buffer = io.BytesIO()
     torch.save(content, buffer)

@@ -39,7 +39,7 @@ MAX_CLASSES = 250
 
 # A run may be resumed with other values for these, since they do not change what it learns.
 FREE_ON_RESUME = re.compile(
-    r"out|plugins|resume|conditions|preview|compare|tracker\..*|trainer\.(device|workers)|data\.(root|classes|im.|label.|.*_list|allow_network)"
+    r"out|plugins|derived|resume|conditions|preview|compare|tracker\..*|trainer\.(device|workers)|data\.(root|classes|im.|label.|.*_list|allow_network)"
 )
 
 
@@ -112,6 +112,9 @@ UserPath = Annotated[Path, AfterValidator(_expand_home)]
 UserPaths = UserPath | Annotated[list[UserPath], Field(min_length=1)]
 Side = Annotated[int, Field(ge=32, le=MAX_WINDOW)]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Chance = Annotated[float, Field(ge=0, le=1)]
+# To be derived from the dataset.
+Auto = Literal["auto"]
 Pattern = Annotated[str, AfterValidator(_check_pattern)]
 Ratios = Annotated[
     list[NonNegativeFloat],
@@ -138,6 +141,8 @@ ModelSpec = Annotated[dict[str, Any], AfterValidator(_locate_weights)]
 
 
 class Section(BaseModel):
+    """A part of a config: frozen, finite, and without unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     def plain(self) -> dict[str, Any]:
@@ -163,11 +168,15 @@ class Reading(Section):
 
 
 class SyntheticConfig(Section):
+    """How many made-up pairs `data=synthetic` writes, and their side."""
+
     pairs: Annotated[int, Field(ge=2)]
     size: Side
 
 
 class DataConfig(Reading):
+    """The keys under `data.`: where a dataset lies, how it is read, and how it is split."""
+
     root: UserPath | None
     im1: UserPaths | None
     im2: UserPaths | None
@@ -226,15 +235,22 @@ class LossConfig(Section):
 
 
 class AugmentConfig(Section):
+    """The keys under `augment.`."""
+
     turns_and_flips: bool
-    crop: Side | None
+    crop: Side | Auto | None
+    on_change: Chance | Auto = 0.0
+    paste: Chance = 0.0
+    brightness_jitter: NonNegativeFloat | Auto = 0.0
     swap_dates: bool = False
-    mix: Annotated[float, Field(ge=0, le=1)] = 0.0
-    colour_jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    mix: Chance = 0.0
+    colour_jitter: Annotated[float, Field(ge=0, le=0.5)] | Auto = 0.0
     transforms: Annotated[list[Transform], BeforeValidator(as_list)] = []
 
 
 class OptimConfig(Section):
+    """The keys under `optim.`."""
+
     name: Literal["sgd", "adamw"]
     lr: PositiveFloat
     momentum: Annotated[float, Field(ge=0, lt=1)]
@@ -245,7 +261,10 @@ class OptimConfig(Section):
 
 
 class TrainerConfig(Section):
-    epochs: PositiveInt
+    """The keys under `trainer.`."""
+
+    epochs: PositiveInt | Auto
+    steps: PositiveInt | Auto | None = None
     batch_size: PositiveInt
     device: Device
     precision: Precision
@@ -260,6 +279,8 @@ class TrainerConfig(Section):
 
 
 class TrackerConfig(Section):
+    """The keys under `tracker.`: where a run appears in W&B."""
+
     mode: Literal["offline", "online", "disabled"]
     project: str
     entity: str | None
@@ -268,15 +289,21 @@ class TrackerConfig(Section):
 
 
 class Job(Section):
+    """The keys that every command has."""
+
     out: UserPath | None
     plugins: Plugins = []
 
 
 class DataJob(Job):
+    """Those of a command that reads a dataset."""
+
     data: DataConfig
 
 
 class LearningJob(DataJob):
+    """Those of a command that trains, and can be resumed."""
+
     optim: OptimConfig
     trainer: TrainerConfig
     tracker: TrackerConfig
@@ -285,20 +312,29 @@ class LearningJob(DataJob):
 
 
 class UNetConfig(Section):
+    """The size of the U-Net that `scd pretrain` trains."""
+
     widths: Annotated[list[Annotated[int, Field(gt=0, multiple_of=8)]], Field(min_length=1, max_length=7)]
     layers: PositiveInt
 
 
 class CropConfig(AugmentConfig):
+    """Augmentation for pretraining, which always crops."""
+
     crop: Side
+    colour_jitter: Annotated[float, Field(ge=0, le=0.5)] = 0.0
 
 
 class PretrainConfig(LearningJob):
+    """The keys of `scd pretrain`."""
+
     unet: UNetConfig
     augment: CropConfig
 
 
 class TrainConfig(LearningJob):
+    """The keys of `scd train`."""
+
     model: ModelSpec
     loss: LossConfig
     augment: AugmentConfig
@@ -306,10 +342,14 @@ class TrainConfig(LearningJob):
     teacher: UserPaths | None = None
     conditions: UserPath | None
     preview: bool
+    # The keys whose values were derived from the dataset.
+    derived: list[str] = []
     compare: bool
 
 
 class EvaluateConfig(DataJob):
+    """The keys of `scd evaluate`."""
+
     checkpoint: UserPaths | None
     predictions: UserPath | None
     prediction_order: Order | None
@@ -325,6 +365,8 @@ class EvaluateConfig(DataJob):
 
 
 class PredictConfig(Job):
+    """The keys of `scd predict`."""
+
     checkpoint: UserPaths | None
     before: UserPaths | None
     after: UserPaths | None
@@ -360,11 +402,15 @@ class PredictConfig(Job):
 
 
 class ExportConfig(DataJob):
+    """The keys of `scd export`."""
+
     checkpoint: UserPath | None
     int8: bool
 
 
 class CompareConfig(Job):
+    """The keys of `scd compare`."""
+
     runs: UserPath | None
     baseline: str | None
     score: Literal["SeK", "F_scd", "mIoU", "Kappa", "OA", "Score", "change_F1"] | None
@@ -373,6 +419,8 @@ class CompareConfig(Job):
 
 
 class ProfileConfig(Job):
+    """The keys of `scd profile`."""
+
     model: ModelSpec
     checkpoint: UserPath | None
     size: Side
@@ -394,6 +442,6 @@ def implied_settings(section: type[Section] = TrainConfig, prefix: str = "") -> 
     for key, field in section.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
             implied |= implied_settings(field.annotation, f"{prefix}{key}.")
-        elif not field.is_required() and key != "plugins":
+        elif not field.is_required() and key not in ("plugins", "derived"):
             implied[f"{prefix}{key}"] = field.default
     return implied

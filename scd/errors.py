@@ -2,11 +2,13 @@
 
 import sysconfig
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
 
 
 class UserError(Exception):
@@ -48,7 +50,19 @@ def collecting(faults: list[str]) -> Iterator[None]:
         faults += error.faults if isinstance(error, DataFaults) else [str(error)]
 
 
+def all_or_faults(steps: Iterable[Callable[[], Result]]) -> list[Result]:
+    """Each step's result, or else the faults of all that failed."""
+    results, faults = [], list[str]()
+    for step in steps:
+        with collecting(faults):
+            results.append(step())
+    if faults:
+        raise DataFaults(faults)
+    return results
+
+
 def import_extra(module: str, extra: str) -> Any:
+    """A module of an optional dependency, or else an error that says how to install it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

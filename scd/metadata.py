@@ -115,5 +115,7 @@ class CheckpointMetadata:
             raise UserError("neither a checkpoint of scd nor a state dict of the published Bi-SRNet or SSCD-l.")
         if (version := content.get("version")) not in range(1, VERSION + 1):
             raise UserError(f"its format is version {version}, and this scd reads up to {VERSION}. Upgrade scd.")
+        if version in (1, 2) and str(content.get("model", {}).get("name")).startswith("pyramid_"):
+            content = content | {"model": {"downscale": 1, "upsample_patches": False} | content["model"]}
         with validation_errors():
             return TypeAdapter(CheckpointMetadata).validate_python(content)

@@ -20,6 +20,7 @@ console = Console(markup=False, emoji=False, highlight=False, quiet=not IS_MAIN_
 
 
 def say(message: str, style: str | None = None) -> None:
+    """Print a line, in a style of rich's."""
     # Left to the terminal to wrap, so that a path can be copied whole.
     console.print(message, style=style, soft_wrap=True)
 
@@ -35,6 +36,7 @@ def hushed() -> Iterator[None]:
 
 
 def progress_bar() -> Progress:
+    """One that shows only in a terminal, and leaves nothing behind."""
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -49,11 +51,13 @@ def progress_bar() -> Progress:
 
 
 def track(items: Iterable[Item], description: str, total: int) -> Generator[Item]:
+    """The items, under a progress bar."""
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)
 
 
 def percent(fraction: float | None) -> str:
+    """A fraction for people, or a dash if it is undefined."""
     return "-" if fraction is None else f"{100 * fraction:.2f}"
 
 
@@ -63,6 +67,7 @@ def amount(value: float) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """With the first column to the left, and the others to the right."""
     table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False)
     for index, title in enumerate(header):
         table.add_column(title, justify="right" if index else "left", overflow="fold")

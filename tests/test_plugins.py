@@ -176,6 +176,7 @@ def test_a_name_builds_what_its_config_says(name):
         check_config("train", compose_config("train", [f"model={name}"])).model,
         model_keys(registry.MODELS[name]),
     )
+    config = {key: value for key, value in config.items() if value != "auto"}
     keys = {key: value for key, value in keys.items() if key in config}
     assert config == {key: list(value) if isinstance(value, tuple) else value for key, value in keys.items()} | {
         "name": name,
@@ -289,3 +290,9 @@ scd.data.ChangeDataset
 assert state() == before
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_loop_in_the_manual_runs(tmp_path):
+    code = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/python.md").read_text(), re.DOTALL)[-1]
+    exec(code.replace('"DIR"', '"data"'), {})
+    assert scd.evaluate("checkpoint=own.pt", "data.root=data")["pairs"] == 4

@@ -1,6 +1,9 @@
 turns_and_flips: true
 crop: null
+on_change: 0
+paste: 0
 swap_dates: false
 mix: 0
 colour_jitter: 0
+brightness_jitter: 0
 transforms: []

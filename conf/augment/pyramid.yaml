@@ -2,6 +2,9 @@ defaults:
   - published
   - _self_
 
+crop: auto
+on_change: auto
+paste: 0.5
 swap_dates: true
-mix: 0.5
-colour_jitter: 0.1
+colour_jitter: auto
+brightness_jitter: auto

@@ -10,6 +10,8 @@ model:
   encoder: convnext_tiny.fb_in22k
   pretrained: true
   encoder_stride: 16
+  downscale: auto
+  upsample_patches: true
   width: 32
   self_attention: true
   cross_attention: true

@@ -10,6 +10,8 @@ model:
   encoder: vit_small_patch14_dinov2.lvd142m
   pretrained: true
   encoder_stride: 16
+  downscale: auto
+  upsample_patches: true
   width: 64
   self_attention: true
   cross_attention: true

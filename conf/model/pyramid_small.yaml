@@ -10,6 +10,8 @@ model:
   encoder: convnext_atto.d2_in1k
   pretrained: true
   encoder_stride: 16
+  downscale: auto
+  upsample_patches: true
   width: 48
   self_attention: true
   cross_attention: true

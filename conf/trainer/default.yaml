@@ -1,4 +1,5 @@
 epochs: 50
+steps: null
 batch_size: 8
 device: auto
 precision: auto

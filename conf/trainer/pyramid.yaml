@@ -2,9 +2,9 @@ defaults:
   - default
   - _self_
 
-epochs: 60
-batch_size: 4
+epochs: auto
+steps: auto
+batch_size: 8
 clip_norm: 1
 ema: 0.99
-freeze_norms: 0.4
 tune_threshold: true

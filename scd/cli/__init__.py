@@ -22,6 +22,7 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command, from `arguments` or else the process's own. A user's mistake exits with a message."""
     arguments = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(
         "scd",

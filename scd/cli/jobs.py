@@ -64,6 +64,7 @@ def compose_config(command: str, overrides: Sequence[str], with_hydra: bool = Fa
 
 
 def check_config(command: str, config: DictConfig) -> Any:
+    """A composed config as the command's checked one, with its plug-ins loaded."""
     values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     with validation_errors():
         ensure_loaded(Job(out=None, plugins=values["plugins"]).plugins)
@@ -71,10 +72,12 @@ def check_config(command: str, config: DictConfig) -> Any:
 
 
 def default_config(command: str) -> Any:
+    """The checked config of a command that is given no argument."""
     return check_config(command, compose_config(command, []))
 
 
 def run_job(command: str, config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
+    """Check a composed config, take a resumed run's own in its place, and run the command."""
     checked = check_config(command, config)
     if isinstance(checked, LearningJob) and checked.resume:
         defaults = flatten(default_config(command).plain())
@@ -97,6 +100,7 @@ def check_output(out: Path | None, config: Job | None = None) -> None:
 
 
 def run_checked(command: str, config: Job) -> dict[str, Any]:
+    """Run a command on its checked config, and return what its JSON file holds."""
     check_output(config.out, config)
     return resolve_name(_JOBS[command][1])(config)
 

@@ -21,6 +21,7 @@ _SWEEP_FLAGS = ("-m", "--multirun")
 
 
 def launch(command: str, arguments: Sequence[str]) -> None:
+    """Run a command on the arguments as they were typed."""
     if not (learns(command) or IS_MAIN_PROCESS):
         return
     arguments = _with_search_path(arguments)

@@ -98,6 +98,7 @@ def _paths(text: str) -> list[str]:
 
 
 def quoted(text: str, as_is: bool = False) -> str:
+    """`text` as one string of Hydra's grammar. With `as_is`, nothing in it is interpolated."""
     if as_is or _exists(text):
         text = text.replace("${", r"\${")  # Otherwise it is an interpolation.
     elif text.startswith("~/"):

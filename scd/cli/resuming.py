@@ -20,8 +20,12 @@ def resumed_config(asked: LearningJob, changed: Iterable[str]) -> LearningJob:
         raise UserError(f"resume: {asked.resume} is a run of `scd {'pretrain' if 'unet' in saved else 'train'}`.")
     for key in changed:
         section, _, name = key.partition(".") if "." in key else ("", "", key)
+        if key == "derived":
+            continue
         if FREE_ON_RESUME.fullmatch(key):
             (saved[section] if section else saved)[name] = wanted[key]
+        elif wanted[key] == "auto" and key in saved.get("derived", ()):
+            continue
         elif (own := _settings(saved).get(key, 0.0 if section == "loss" else None)) != wanted[key]:
             raise UserError(
                 f"resume: the run has {key}={as_text(own)}, and cannot go on with {as_text(wanted[key])}. "
@@ -35,7 +39,8 @@ def earlier_run(sweep: Path, config: LearningJob) -> Path | None:
     """The folder in which this sweep has already begun this job."""
 
     def identity(plain: dict[str, Any]) -> dict[str, Any]:
-        return {k: v for k, v in _settings(plain).items() if k.startswith("data.") or not FREE_ON_RESUME.fullmatch(k)}
+        settings = _settings(plain) | dict.fromkeys(plain.get("derived", ()), "auto")
+        return {k: v for k, v in settings.items() if k.startswith("data.") or not FREE_ON_RESUME.fullmatch(k)}
 
     wanted = identity(config.plain())
     folders = sorted(path.parent for path in sweep.glob(f"*/{CONFIG}"))

@@ -17,10 +17,11 @@ from omegaconf import DictConfig, OmegaConf
 
 from scd.cli.jobs import check_config, check_output, compose_config, default_config, learns, run_checked
 from scd.cli.quoting import quoted
-from scd.cli.resuming import earlier_run
+from scd.cli.resuming import earlier_run, resumed_config
+from scd.config import FREE_ON_RESUME
 from scd.errors import UserError
 from scd.host import tune_process
-from scd.outputs.run_folder import as_text
+from scd.outputs.run_folder import as_text, flatten
 from scd.outputs.writing import dated_folder, free_name
 from scd.terminal import IS_MAIN_PROCESS, PROCESSES, say
 
@@ -132,7 +133,13 @@ class Sweep:
                 "name": " ".join(filter(None, [tracker.name, name])) or None,
             }
             changes["tracker"] = tracker.model_copy(update=names)
-        return config.model_copy(update=changes)
+        config = config.model_copy(update=changes)
+        # As it was saved, with the values that it derived from its data.
+        return (
+            resumed_config(config, filter(FREE_ON_RESUME.fullmatch, flatten(config.plain())))
+            if "resume" in changes
+            else config
+        )
 
 
 def _parse(arguments: Sequence[str]) -> list[Override]:

@@ -23,6 +23,7 @@ def profile(config: ProfileConfig) -> dict[str, Any]:
             costs = profile_checkpoint(config.checkpoint, config.size, runtime)
         else:
             spec = with_unet_read(without_pretraining(config.model))
+            spec |= {"downscale": 1} if spec.get("downscale") == "auto" else {}  # There is no dataset to ask.
             model = build_model(spec, 1 if is_binary(spec) else config.classes, config.bands)
             costs = measure_costs(model, config.bands, config.size, runtime)
         write_json(folder / _PROFILE_FILE, costs)

@@ -18,7 +18,7 @@ from scd.evaluation.results import Results, gather_results
 from scd.evaluation.scoring import score_model, validate
 from scd.evaluation.selection import Selection, reported_split
 from scd.inference.predictor import Predictor
-from scd.outputs.run_folder import BEST, LAST, LISTS, LOG, RESULTS
+from scd.outputs.run_folder import BEST, LAST, LISTS, LOG, RESULTS, as_text, flatten
 from scd.reporting.figures import preview_predictions
 from scd.reporting.results import report_results
 from scd.reporting.tracker import Tracker
@@ -65,6 +65,9 @@ def _introduce(task: ChangeTask) -> None:
     millions = sum(parameter.numel() for parameter in task.trainer.model.parameters()) / 1e6
     processes = f", in {task.group.size} processes" if task.group.size > 1 else ""
     say(f"Training {task.config.model['name']} ({millions:.1f} M parameters) on {task.trainer.runtime}{processes}")
+    if derived := task.config.derived:
+        values = flatten(task.config.plain())
+        say("Fitted to the data: " + " ".join(f"{key}={as_text(values[key])}" for key in derived))
     say(f"Pairs: {sizes}. Classes: {', '.join(task.dataset.legend.names[1:])}.\nRun: {task.folder}")
 
 

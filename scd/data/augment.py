@@ -4,6 +4,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import cv2
 import numpy as np
 
 from scd.config import AugmentConfig
@@ -11,8 +12,9 @@ from scd.data.normalisation import Normalisation
 from scd.data.sample import Sample
 from scd.data.transforms import TARGETS, A, Transforms, compose
 from scd.legend import UNKNOWN
+from scd.raster.grid import Window
 from scd.raster.images import rescaled
-from scd.raster.orientation import ORIENTATIONS
+from scd.raster.orientation import ORIENTATIONS, pixel_bytes
 
 
 class _TurnAndFlip(A.DualTransform):
@@ -26,20 +28,23 @@ class _TurnAndFlip(A.DualTransform):
 
 
 class Augmenter:
-    """Crops, turns, the user's transforms, swapped dates and colour jitter, in that order."""
+    """Crops, turns, the user's transforms, swapped dates and colour jitter, in that order. `config` has no `auto`."""
 
     def __init__(self, config: AugmentConfig, normalisation: Normalisation) -> None:
-        self.config, self.normalisation = config, normalisation
+        self.config: Any = config
+        self.normalisation = normalisation
         steps = [A.RandomCrop(config.crop, config.crop)] if config.crop else []
         if config.turns_and_flips:
             steps.append(_TurnAndFlip(p=1))
         self.steps, self.transforms = compose(steps), Transforms(config.transforms)
 
-    def __call__(self, sample: Sample[np.ndarray], seed: Sequence[int]) -> Sample[np.ndarray]:
+    def __call__(self, sample: Sample[np.ndarray], seed: Sequence[int], on_change: bool = False) -> Sample[np.ndarray]:
         """The result depends on `seed` alone, not on the worker or the order of calls."""
         config, generator = self.config, np.random.default_rng(seed)
         if config.crop:
-            sample = pad(sample, config.crop, config.crop)
+            sample = pad(
+                _around_change(sample, config.crop, generator) if on_change else sample, config.crop, config.crop
+            )
         self.steps.set_random_state(generator, random.Random(str(seed)))
         result = self.steps(**dict(zip(TARGETS, sample, strict=True)))
         sample = Sample(*(result[target] for target in TARGETS))
@@ -48,27 +53,46 @@ class Augmenter:
         image1, image2, label1, label2, change, nodata = sample
         if generator.random() < 0.5 and config.swap_dates:
             image1, image2, label1, label2 = image2, image1, label2, label1
-        if config.colour_jitter:
+        if config.colour_jitter or config.brightness_jitter:
             image1, image2 = self._jitter(image1, 0, generator), self._jitter(image2, 1, generator)
         return Sample(image1, image2, label1, label2, change, nodata)
 
     def draw(
-        self, read: Callable[[int], Sample[np.ndarray]], position: int, count: int, seed: Sequence[int]
+        self,
+        read: Callable[[int], Sample[np.ndarray]],
+        position: int,
+        count: int,
+        seed: Sequence[int],
+        with_change: Sequence[int] = (),
     ) -> Sample[np.ndarray]:
-        """One of `count` samples, augmented, and perhaps with a rectangle of another pasted in (CutMix)."""
-        sample, generator = self(read(position), seed), np.random.default_rng([*seed, 1])
-        if generator.random() >= self.config.mix:
-            return sample
-        other = self(read(int(generator.integers(count))), [*seed, 2])
-        room = np.minimum(sample.change.shape, other.change.shape)
-        size = (room * generator.uniform(0.3, 1, 2)).astype(int)
-        rows, columns = (
-            slice(start, start + length)
-            for start, length in zip(generator.integers(room - size + 1), size, strict=True)
-        )
-        sample = Sample(*(array.copy() for array in sample))
-        for ours, theirs in zip(sample, other, strict=True):
-            ours[rows, columns] = theirs[rows, columns]
+        """One of `count` samples, augmented, and perhaps with parts of others pasted in.
+
+        A crop on change comes from one of the positions `with_change`, in place of `position`.
+        """
+        config, generator, placing = self.config, np.random.default_rng([*seed, 1]), np.random.default_rng([*seed, 4])
+
+        def cropped(own: int, chance: float, *more_seed: int) -> Sample[np.ndarray]:
+            on_change = bool(with_change) and placing.random() < chance
+            return self(
+                read(with_change[int(placing.integers(len(with_change)))] if on_change else own),
+                [*seed, *more_seed],
+                on_change,
+            )
+
+        sample = cropped(position, config.on_change)
+        if generator.random() < config.mix:  # CutMix.
+            other = cropped(int(generator.integers(count)), config.on_change, 2)
+            room = np.minimum(sample.change.shape, other.change.shape)
+            size = (room * generator.uniform(0.3, 1, 2)).astype(int)
+            where = np.zeros(room, np.uint8)
+            where[Window(*generator.integers(room - size + 1), *size).slices] = 1
+            sample = _pasted(other, sample, where)
+        if with_change and generator.random() < config.paste:
+            other = cropped(position, 1, 5)
+            height, width = np.minimum(sample.change.shape, other.change.shape)
+            # With some of their surroundings, or the edge of what is pasted would give the change away.
+            objects = cv2.dilate((other.change[:height, :width] == 1).view(np.uint8), np.ones((9, 9), np.uint8))
+            sample = _pasted(other, sample, objects)
         return sample
 
     def _jitter(self, image: np.ndarray, date: int, generator: np.random.Generator) -> np.ndarray:
@@ -76,10 +100,32 @@ class Augmenter:
 
         In units of the bands' spread, and unclipped, since albumentations' colour transforms assume RGB in 0..1.
         """
-        mean, std = self.normalisation.mean[date], self.normalisation.std[date]
+        mean, std, jitter = self.normalisation.mean[date], self.normalisation.std[date], self.config.colour_jitter
         draws = generator.uniform(-1, 1, (2, 1)) + generator.uniform(-0.5, 0.5, (2, len(mean)))
-        contrast, brightness = self.config.colour_jitter * draws
+        contrast, brightness = jitter * draws[0], (jitter + self.config.brightness_jitter) * draws[1]
         return rescaled(image, 1 + contrast, brightness * std - contrast * mean)
+
+
+def _around_change(sample: Sample[np.ndarray], side: int, generator: np.random.Generator) -> Sample[np.ndarray]:
+    """A square with a random changed pixel anywhere in it."""
+    rows = np.cumsum(cv2.reduce((sample.change == 1).view(np.uint8), 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S))
+    if not rows[-1]:
+        return sample
+    row = np.searchsorted(rows, generator.integers(rows[-1]), side="right")
+    pixel = np.array([row, generator.choice(np.flatnonzero(sample.change[row] == 1))])
+    top, left = (pixel - generator.integers(side, size=2)).clip(0, (np.array(sample.change.shape) - side).clip(min=0))
+    return Sample(*(array[top : top + side, left : left + side] for array in sample))
+
+
+def _pasted(source: Sample[np.ndarray], target: Sample[np.ndarray], where: np.ndarray) -> Sample[np.ndarray]:
+    """`where` is a uint8 mask for the upper left corner that both have."""
+    corner, result = np.s_[: where.shape[0], : where.shape[1]], []
+    for ours, theirs in zip(target, source, strict=True):
+        result.append(ours := ours.astype(np.result_type(ours, theirs), "C"))
+        pixels = pixel_bytes(theirs[corner].astype(ours.dtype, copy=False))
+        whole = f"V{pixels.shape[2]}"  # One copy for each pixel, not one for each band.
+        np.copyto(pixel_bytes(ours).view(whole)[corner][..., 0], pixels.view(whole)[..., 0], where=where.view(bool))
+    return Sample(*result)
 
 
 def pad(sample: Sample[np.ndarray], height: int, width: int) -> Sample[np.ndarray]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from scd.data.pairs import Pair, evenly_spaced
-from scd.data.sample import Sample, scored_form
+from scd.data.sample import Sample
 from scd.data.survey.facts import PairFacts
 
 
@@ -21,8 +21,7 @@ class Example:
 
     @classmethod
     def of(cls, name: str, sample: Sample[np.ndarray], predicted: Sequence[np.ndarray] = ()) -> "Example":
-        truth = [scored_form(label, sample.change) for label in (sample.label1, sample.label2)]
-        return cls(name, sample, truth, predicted)
+        return cls(name, sample, sample.truth(), predicted)
 
 
 def choose_examples(pairs: Sequence[Pair], facts: Mapping[Pair, PairFacts], count: int) -> list[Pair]:

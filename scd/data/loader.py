@@ -26,6 +26,7 @@ from scd.legend import UNKNOWN
 
 # BatchNorm cannot train on one value a channel, which a smaller batch of one pair could come to.
 _MIN_TRAINING_SIDE = 64
+_KEPT_BYTES = 2**31
 
 
 class _SampleRequest(NamedTuple):
@@ -37,16 +38,33 @@ class _SampleRequest(NamedTuple):
 
 
 class _Samples(torch.utils.data.Dataset):
-    def __init__(self, pairs: Sequence[Pair], reader: PairReader, augment: Augmenter | None = None) -> None:
-        self.pairs, self.reader, self.augment = pairs, reader, augment
+    """Keeps the first `memory` bytes of samples that it reads. Decoding a whole pair costs more than a crop of it."""
+
+    def __init__(
+        self,
+        pairs: Sequence[Pair],
+        reader: PairReader,
+        augment: Augmenter | None = None,
+        with_change: Sequence[int] = (),
+        memory: int = 0,
+    ) -> None:
+        self.pairs, self.reader, self.augment, self.with_change = pairs, reader, augment, with_change
+        self._kept: dict[int, Sample[np.ndarray]] = {}
+        self._room = memory
+
+    def read(self, position: int) -> Sample[np.ndarray]:
+        if (sample := self._kept.get(position)) is None:
+            sample = self.reader(self.pairs[position])
+            if self._room > 0:
+                self._kept[position] = sample
+                self._room -= sum({id(array): array.nbytes for array in sample}.values())
+        return sample
 
     def __getitem__(self, draw: _SampleRequest) -> Sample[np.ndarray]:
-        def read(position: int) -> Sample[np.ndarray]:
-            return self.reader(self.pairs[position])
-
-        sample = (
-            self.augment.draw(read, draw.position, len(self.pairs), draw.seed) if self.augment else read(draw.position)
-        )
+        if self.augment:
+            sample = self.augment.draw(self.read, draw.position, len(self.pairs), draw.seed, self.with_change)
+        else:
+            sample = self.read(draw.position)
         if draw.counts:
             return sample
         unknown = np.full_like(sample.change, UNKNOWN)
@@ -54,7 +72,11 @@ class _Samples(torch.utils.data.Dataset):
 
 
 class TrainingBatches:
-    """An epoch's batches follow from the seed and its number, however many processes share them."""
+    """An epoch's batches follow from the seed and its number, however many processes share them.
+
+    An epoch draws each pair once, or with `trainer.steps`, is its equal share of those. `with_change` are the
+    positions of the pairs that have any.
+    """
 
     def __init__(
         self,
@@ -66,14 +88,18 @@ class TrainingBatches:
         seed: int,
         device: torch.device,
         group: ProcessGroup,
+        with_change: Sequence[int] = (),
     ) -> None:
         self.pairs, self.weights, self.config = pairs, weights, config
         self.seed, self.device, self.group = seed, device, group
-        self.steps_per_epoch = math.ceil(len(pairs) / (config.batch_size * config.accumulate))
+        assert isinstance(config.epochs, int) and not isinstance(config.steps, str)
+        self.epochs = min(config.epochs, config.steps or config.epochs)
+        self.total_steps = config.steps or self.epochs * math.ceil(len(pairs) / (config.batch_size * config.accumulate))
         self._plan: list[list[_SampleRequest]] = []
         options = _worker_options(device, config.workers, group)
+        memory = _KEPT_BYTES // max(1, options["num_workers"]) // group.size if augment.config.crop else 0
         self._loader = DataLoader(
-            _Samples(pairs, reader, augment),
+            _Samples(pairs, reader, augment, with_change, memory),
             batch_sampler=self._plan,
             collate_fn=_pad_and_stack,
             persistent_workers=options["num_workers"] > 0,
@@ -84,7 +110,17 @@ class TrainingBatches:
         """For each step from `start` on: its pairs in all processes, and this process's batches."""
         count, size = len(self.pairs), self.config.batch_size
         generator = np.random.default_rng([self.seed, epoch])
-        positions = generator.choice(count, count, replace=self.weights is not None, p=self.weights).tolist()
+        wanted = count
+        if self.config.steps:
+            wanted = (
+                (self.total_steps * epoch // self.epochs - self.total_steps * (epoch - 1) // self.epochs)
+                * size
+                * self.config.accumulate
+            )
+        passes = (
+            generator.choice(count, count, self.weights is not None, self.weights) for _ in range(-(-wanted // count))
+        )
+        positions = np.concatenate(list(passes))[:wanted].tolist()
         draws = [_SampleRequest(position, (self.seed, epoch, index)) for index, position in enumerate(positions)]
         steps = in_groups(draws, size * self.config.accumulate)[start:]
         self._plan[:] = [self._share(batch) for step in steps for batch in in_groups(step, size)]

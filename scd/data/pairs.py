@@ -68,10 +68,12 @@ def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
 
 
 def in_groups(items: Sequence[Item], size: int) -> list[list[Item]]:
+    """Consecutive groups of `size` items. The last may be smaller."""
     return [list(items[start : start + size]) for start in range(0, len(items), size)]
 
 
 def by_folder(pairs: Sequence[Pair]) -> dict[str, list[Pair]]:
+    """The pairs under the split that their place on disk gives, or ""."""
     folders: dict[str, list[Pair]] = {}
     for pair in pairs:
         folders.setdefault(pair.folder, []).append(pair)
@@ -146,4 +148,5 @@ def match_pairs(folders: Sequence[Path], split: str, faults: list[str], varying:
 
 
 def is_litter(name: str) -> bool:
+    """Whether a file or folder is one that a system or an archive leaves behind."""
     return name.startswith(".") or name.casefold() in _LITTER_FOLDERS

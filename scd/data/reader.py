@@ -4,8 +4,8 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ from scd.config import MAX_WINDOW
 from scd.data.layouts.base import Layout
 from scd.data.pairs import Pair
 from scd.data.sample import Sample
-from scd.errors import DataFaults, UserError, collecting
+from scd.errors import DataFaults, UserError, all_or_faults, collecting
 from scd.raster.alignment import common_grid, finest_grid, place_loose_files
-from scd.raster.dates import join_dates
+from scd.raster.dates import read_dates
 from scd.raster.files import Raster, RasterFile, file_stamp
-from scd.raster.grid import Grid
+from scd.raster.grid import Grid, Window
 from scd.raster.images import BandStack, Image, ImageOptions
 from scd.raster.opening import block_cache, reading_settings
 from scd.raster.warping import raster_on
@@ -60,26 +60,30 @@ class PairReader:
 
     def with_sources(self, pair: Pair) -> ReadPair:
         """Raises the faults of all the pair's files at once."""
-        images, labels, faults = [], [], list[str]()
+        faults: list[str] = []
         with self.opened(pair) as files:
-            grid = _grid_to_read(pair, files.grid)
-            for stack in files.dates if pair.only_date is None else [files.dates[pair.only_date]]:
+            window = _window_to_read(pair, files.grid)
+
+            def read(part: Window) -> list[Image]:
+                grid, dates = files.grid.part(part), (0, 1) if pair.only_date is None else [pair.only_date]
+                images = all_or_faults(partial(files.dates[date].read, grid) for date in dates)
+                return [images[0], images[-1]]
+
+            with collecting(faults):
+                (image1, image2, nodata), images = read_dates(read, window, files.grid.whole, self.options)
+            if self.layout:
                 with collecting(faults):
-                    images.append(stack.read(grid))
-            for file in files.labels if self.layout else ():
-                with collecting(faults):
-                    labels.append(raster_on(grid, file))
-            if self.layout and len(labels) == len(files.labels):
-                with collecting(faults):
+                    labels = all_or_faults(partial(raster_on, files.grid.part(window), file) for file in files.labels)
                     maps = self.layout.read(pair, labels)
         if faults:
             raise DataFaults(faults)
-        image1, image2, nodata = join_dates(images[0], images[-1], self.options)
+        if self.layout and any(_is_changed_white(image, maps[2]) for image in images):
+            return replace(self, options=replace(self.options, find_fill=False)).with_sources(pair)
         if not self.layout:
             maps = nodata, nodata, nodata
         elif nodata.any():
             maps = maps[0] | nodata, maps[1] | nodata, maps[2] | nodata
-        return ReadPair(Sample(image1, image2, *maps, nodata), (images[0], images[-1]), files)
+        return ReadPair(Sample(image1, image2, *maps, nodata), images, files)
 
     def label(self, pair: Pair, position: int) -> Raster:
         """One label file alone, to learn how it is stored."""
@@ -110,12 +114,11 @@ def open_scene(dates: Sequence[Sequence[str]], labels: Sequence[str], options: I
 
 
 def _open(dates: Sequence[Sequence[str]], labels: Sequence[str], options: ImageOptions, held: ExitStack) -> OpenPair:
-    files, faults = {}, list[str]()
-    for name in dict.fromkeys((*dates[0], *dates[1], *labels)):
-        with collecting(faults):
-            files[name] = held.enter_context(RasterFile(Path(name), options.allow_network))
-    if faults:
-        raise DataFaults(faults)
+    def opened(name: str) -> RasterFile:
+        return held.enter_context(RasterFile(Path(name), options.allow_network))
+
+    names = list(dict.fromkeys((*dates[0], *dates[1], *labels)))
+    files = dict(zip(names, all_or_faults(partial(opened, name) for name in names), strict=True))
     place_loose_files(list(files.values()))
     stacks = [BandStack([files[name] for name in own], options, date) for date, own in enumerate(dates)]
     fewer, more = sorted(stacks, key=lambda stack: len(stack.colours))
@@ -127,10 +130,19 @@ def _open(dates: Sequence[Sequence[str]], labels: Sequence[str], options: ImageO
     return OpenPair(grid, stacks, [files[name] for name in labels])
 
 
-def _grid_to_read(pair: Pair, whole: Grid) -> Grid:
+def _is_changed_white(image: Image, change: np.ndarray) -> bool:
+    """Saturated ground can have straight sides too, where tiles were joined. Nobody labels fill as change."""
+    if image.fill is None or not (is_fill := image.fill > 0).any() or image.pixels.dtype.kind == "f":
+        return False
+    return bool(
+        (image.pixels[is_fill] == np.iinfo(image.pixels.dtype).max).all() and np.mean(change[is_fill] == 1) > 0.5
+    )
+
+
+def _window_to_read(pair: Pair, whole: Grid) -> Window:
     if pair.window and pair.window.overlap(whole.whole) != pair.window:
         raise UserError(f"{pair.files[0]}: it has become smaller since the dataset was opened.")
     if not pair.window and max(whole.height, whole.width) > MAX_WINDOW:
         size = f"{whole.width} x {whole.height} px"
         raise UserError(f"{pair.files[0]}: {size} is too large to read whole. Set data.window=512.")
-    return whole.part(pair.window or whole.whole)
+    return pair.window or whole.whole

@@ -22,6 +22,10 @@ class Sample(NamedTuple, Generic[Array]):
     change: Array
     nodata: Array
 
+    def truth(self) -> tuple[Array, Array]:
+        """Each date's map as it is scored: the class where changed, else 0, and 255 if unknown."""
+        return scored_form(self.label1, self.change), scored_form(self.label2, self.change)
+
 
 def scored_form(label: Array, change: Array) -> Array:
     """SECOND's form of one date, for arrays or tensors: the class where changed, else 0, and 255 if unknown."""

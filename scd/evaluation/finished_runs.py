@@ -52,6 +52,7 @@ def find_runs(root: Path) -> tuple[list[Run], list[str]]:
 
 
 def check_can_be_paired(runs: list[Run]) -> None:
+    """Raise unless all runs were scored on the same pairs, labels and classes, and by one protocol."""
     first = runs[0]
     for run in runs[1:]:
         if cause := _difference(first, run):

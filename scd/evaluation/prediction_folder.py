@@ -89,7 +89,7 @@ class PredictionFolder:
             ids = as_text(list(range(1, self.dataset.legend.num_classes + 1)))
             raise UserError(
                 f"By data.codes, the predictions show no change at all. If they hold plain ids, pass "
-                f"'prediction_codes={ids}'. If they are stored as the labels are, repeat data.codes as prediction_codes."
+                f"'prediction_codes={ids}'. If they are stored like the labels, repeat data.codes as prediction_codes."
             )
         return plain if as_labels is None and as_ids is not None else mapped
 

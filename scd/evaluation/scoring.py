@@ -11,7 +11,7 @@ from scd.data.dataset import DatasetFiles
 from scd.data.examples import Example
 from scd.data.loader import scoring_batches
 from scd.data.pairs import Pair
-from scd.data.sample import Sample, scored_form
+from scd.data.sample import Sample
 from scd.data.survey.cache import read_each
 from scd.devices.process_group import ALONE, ProcessGroup
 from scd.errors import DataFaults
@@ -40,7 +40,7 @@ def validate(
     classes = dataset.legend.num_classes
     confusions = [Confusion(classes, predictor.runtime.device) for _ in thresholds]
     for _, batch, probabilities in _predictions(predictor, dataset, pairs, workers, group):
-        truth = scored_form(batch.label1, batch.change), scored_form(batch.label2, batch.change)
+        truth = batch.truth()
         anywhere = predictor.decode(probabilities, batch.nodata, min(thresholds))
         for threshold, confusion in zip(thresholds, confusions, strict=True):
             changed = probabilities.is_changed(threshold)

@@ -29,6 +29,7 @@ class Variant:
 
 
 def group_variants(runs: list[Run], notes: list[str]) -> list[Variant]:
+    """The runs, gathered by their settings. What the reader should know of that goes to `notes`."""
     settings = [_settings(run) for run in runs]
     digests = [run.metrics.get("origin", {}).get("training_data") for run in runs]
     # Its count of labels is blind to exchanged dates and to labels that moved. Runs before 0.3.0 have no more.

@@ -20,6 +20,7 @@ _WARM_UPS, _RUNS = 5, 20
 
 
 def profile_checkpoint(path: Path, size: int = 512, runtime: Runtime | None = None) -> dict[str, Any]:
+    """What `profile.json` holds, for a checkpoint's network."""
     checkpoint = load_checkpoint(path)
     return measure_costs(
         checkpoint.model, checkpoint.description.normalisation.bands, size, runtime or Runtime.choose()

@@ -22,6 +22,7 @@ DESCRIPTION_KEY = "scd"
 
 
 def is_exported(path: str | Path) -> bool:
+    """Whether the path names an ONNX file."""
     return Path(path).suffix.lower() == ".onnx"
 
 
@@ -69,6 +70,7 @@ def _names_other_files(message: Any) -> bool:
 
 
 def load_exported(path: Path) -> Exported:
+    """Open a file that `scd export` wrote."""
     if not path.is_file():
         raise UserError(f"checkpoint: {path} is not a file.")
     try:

@@ -18,7 +18,8 @@ from scd.inference.networks import TorchNetwork, ensemble_metadata
 from scd.legend import Legend
 from scd.metadata import CheckpointMetadata
 from scd.models.output import ChangeLogits, ChangeProbabilities, Prediction
-from scd.raster.dates import join_dates
+from scd.raster.dates import read_dates
+from scd.raster.grid import Window
 from scd.raster.images import ImageOptions, image_of_array
 
 _FLIPS = ((), (1,), (2,), (1, 2))
@@ -92,7 +93,8 @@ class Predictor:
                 f"Expected two images of one shape, (height, width, {bands}), "
                 f"but got {images[0].shape} and {images[1].shape}."
             )
-        patch = join_dates(image_of_array(images[0]), image_of_array(images[1]), ImageOptions())
+        whole = Window(0, 0, *images[0].shape[:2])
+        patch, _ = read_dates(lambda _: [image_of_array(image) for image in images], whole, whole, ImageOptions())
         if strict:
             check_dates(values := sample_values([patch]), self.description, "The pair", prefix=None)
             check_values(values, self.description, ("image1", "image2"), "Give them as the training files held them.")

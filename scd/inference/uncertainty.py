@@ -46,4 +46,5 @@ def uncertainty(probabilities: ChangeProbabilities, threshold: float, views: int
 
 
 def image_uncertainty(values: np.ndarray, measure: Measure) -> float:
+    """The mean of an image's pixels' uncertainties, which is geometric for the variance."""
     return float(np.exp(np.log(values).mean()) if measure == "dirichlet_variance" else values.mean())

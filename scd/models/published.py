@@ -23,6 +23,7 @@ _PREFIXES = {
 
 
 def is_published(content: Any) -> bool:
+    """Whether a loaded file is a state dict of the authors' code."""
     return (
         isinstance(content, Mapping)
         and all(isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items())

@@ -31,6 +31,8 @@ class PyramidNet(nn.Module):
 
     `num_classes` does not count "unchanged"; 1 means binary change. The encoder's stages beyond `encoder_stride`
     are dropped. `width` is the decoders' at 1/4 size, and grows to three times that at 1/32, where attention works.
+    It works on images `downscale` times smaller, and its outputs have their full size again. `upsample_patches` is
+    `PyramidEncoder`'s.
     """
 
     def __init__(
@@ -43,10 +45,13 @@ class PyramidNet(nn.Module):
         width: Annotated[int, Field(ge=8, le=512)] = 48,
         self_attention: bool = True,
         cross_attention: bool = True,
+        downscale: Literal[1, 2, 4] = 1,
+        upsample_patches: bool = True,
     ) -> None:
         super().__init__()
         widths = [width, 3 * width // 2, 2 * width, 3 * width]
-        self.encoder = PyramidEncoder(encoder, bands, pretrained, encoder_stride, widths)
+        self.encoder = PyramidEncoder(encoder, bands, pretrained, encoder_stride, widths, upsample_patches)
+        self.downscale, self.cell = downscale, _FINEST * downscale
         self.date_steps = nn.ModuleList(_Step(coarse, fine) for fine, coarse in pairwise(widths))
         self.comparisons = nn.ModuleList(_Comparison(channels) for channels in widths)
         self.change_top = ConvBlock(widths[-1], widths[-1])
@@ -54,7 +59,7 @@ class PyramidNet(nn.Module):
         self.exchanges = nn.ModuleList(_Exchange(channels) for channels in widths[1:])
         self.change_head = nn.Conv2d(width, 1, 1)
         # A correction of its own for each pixel of a cell, from 0, which sharpens the upsampled boundary.
-        self.edges = nn.Conv2d(width, _FINEST**2, 1, bias=False)
+        self.edges = nn.Conv2d(width, self.cell**2, 1, bias=False)
         nn.init.zeros_(self.edges.weight)
         # One head for both dates, so that a class that only one date shows is known to the other.
         self.semantic_heads = nn.Conv2d(width, num_classes + 1, 1) if num_classes > 1 else None
@@ -64,7 +69,8 @@ class PyramidNet(nn.Module):
         self.change_stages = dict(zip([*self.change_steps[1:], self.change_top], widths[1:], strict=True))
 
     def forward(self, image1: Tensor, image2: Tensor) -> ChangeLogits:
-        *skips, dates = self.encoder(pad_to_multiple(torch.cat([image1, image2]), _COARSEST))
+        images = pad_to_multiple(torch.cat([image1, image2]), _COARSEST * self.downscale)
+        *skips, dates = self.encoder(F.avg_pool2d(images, self.downscale) if self.downscale > 1 else images)
         if self.self_attention is not None:
             dates = self.self_attention(dates)
         if self.cross_attention is not None:
@@ -74,11 +80,11 @@ class PyramidNet(nn.Module):
             dates = self.date_steps[level](self.exchanges[level](dates, change), skips[level])
             change = self.change_steps[level](change, self.comparisons[level](dates))
         height, width = image1.shape[2:]
-        edges = F.pixel_shuffle(self.edges(change), _FINEST)
-        change = (_full_size(self.change_head(change)) + edges)[:, :, :height, :width]
+        edges = F.pixel_shuffle(self.edges(change), self.cell)
+        change = (_full_size(self.change_head(change), self.cell) + edges)[:, :, :height, :width]
         if self.semantic_heads is None:
             return ChangeLogits(None, None, change)
-        first, second = by_date(_full_size(self.semantic_heads(dates))[:, :, :height, :width])
+        first, second = by_date(_full_size(self.semantic_heads(dates), self.cell)[:, :, :height, :width])
         return ChangeLogits(first, second, change)
 
 
@@ -120,6 +126,6 @@ class _Exchange(nn.Module):
         return dates + self.mix(torch.cat([torch.cat([other, change], 1) for other in (second, first)]))
 
 
-def _full_size(logits: Tensor) -> Tensor:
+def _full_size(logits: Tensor, cell: int) -> Tensor:
     # Channels first, where softmax and argmax over so few classes are quickest.
-    return F.interpolate(logits.float().contiguous(), scale_factor=float(_FINEST), mode="bilinear")
+    return F.interpolate(logits.float().contiguous(), scale_factor=float(cell), mode="bilinear")

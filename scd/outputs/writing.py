@@ -38,11 +38,13 @@ def atomic_write(path: Path) -> Iterator[IO[bytes]]:
 
 
 def write_text(path: Path, text: str, encoding: str = "utf-8") -> None:
+    """Whole or not at all."""
     with atomic_write(path) as file:
         file.write(text.encode(encoding, errors="replace"))
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Whole or not at all, and without NaN, which JSON lacks."""
     write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
 
 
@@ -75,7 +77,7 @@ def output_folder(
     """
     names = CONFIG, *outputs
     with _claimed(folder, parent, names) as folder:
-        _write_config(folder, config)
+        write_config(folder, config)
         try:
             yield folder
         except (Exception, KeyboardInterrupt) as error:
@@ -97,7 +99,7 @@ def staged_folder(
         shutil.rmtree(stage, ignore_errors=True)
         stage.mkdir()
         try:
-            _write_config(stage, config)
+            write_config(stage, config)
             yield folder, stage
             for name in names:
                 if (stage / name).exists():
@@ -129,7 +131,8 @@ def _claimed(folder: Path | None, parent: Path, names: Sequence[str]) -> Iterato
             folder.rmdir()
 
 
-def _write_config(folder: Path, config: dict[str, Any]) -> None:
+def write_config(folder: Path, config: dict[str, Any]) -> None:
+    """A job's `config.yaml`."""
     write_text(folder / CONFIG, yaml.safe_dump(config, allow_unicode=True, sort_keys=False))
 
 

@@ -1,16 +1,17 @@
 """Both dates' pixels, with the one no-data mask that they share."""
 
-from itertools import product
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from scd.raster.grid import Window
 from scd.raster.images import Image, ImageOptions
 from scd.raster.nodata import equal_to, is_black, union
 
-# Black of this side, at one date only, is a gap in the imagery wherever it lies. No shadow is so even.
-_GAP = 32
+# A black square of this side, at one date only, is a gap in the imagery wherever it lies. No shadow is so even.
+_GAP = 33
 
 
 class Patch(NamedTuple):
@@ -21,36 +22,41 @@ class Patch(NamedTuple):
     nodata: np.ndarray
 
 
-def join_dates(first: Image, second: Image, options: ImageOptions) -> Patch:
-    """No-data at either date is no-data. Black at both is left in, since datasets label it and are scored so."""
+def read_dates(
+    read: Callable[[Window], Sequence[Image]], window: Window, whole: Window, options: ImageOptions
+) -> tuple[Patch, Sequence[Image]]:
+    """`read` gives both dates' images for any window of `whole`. The result does not depend on where windows fall.
+
+    No-data at either date is no-data. Black at both is left in, since datasets label it and are scored so.
+    """
+    first, second = images = read(window)
     masks = [first.nodata, second.nodata]
-    if options.find_fill and (first.fill is not None or second.fill is not None or _may_have_gaps(first, second)):
-        earlier, later = is_black(first.pixels), is_black(second.pixels)
-        fill = union([first.fill, second.fill, _solid(earlier & ~later), _solid(later & ~earlier)])
-        masks.append(None if fill is None else fill & ~(earlier & later))
+    if options.find_fill and (fill := union([first.fill, second.fill])) is not None:
+        shared = is_black(first.pixels) & is_black(second.pixels)
+        # Fill that both dates share frays into the dark ground beside it.
+        masks.append(_solid(fill & ~shared, 5) if (fill & shared).any() else fill)
+    if options.find_fill and _may_have_gaps(first.pixels, second.pixels):
+        around = Window(window.row - _GAP, window.column - _GAP, window.height + 2 * _GAP, window.width + 2 * _GAP)
+        around = around.overlap(whole) or window
+        earlier, later = (is_black(image.pixels) for image in (images if around == window else read(around)))
+        gaps = _solid(earlier & ~later, _GAP) | _solid(later & ~earlier, _GAP)
+        masks.append(gaps[window.moved(-around.row, -around.column).slices].copy())
     if options.nodata_needs_both_dates and options.nodata is not None:
-        earlier, later = (equal_to(image.pixels, [options.nodata] * image.pixels.shape[2]) for image in (first, second))
+        earlier, later = (equal_to(image.pixels, [options.nodata] * image.pixels.shape[2]) for image in images)
         masks.append(earlier & later)
     nodata = union(masks)
-    return Patch(first.pixels, second.pixels, np.zeros(first.pixels.shape[:2], np.uint8) if nodata is None else nodata)
+    return Patch(first.pixels, second.pixels, np.zeros(window[2:], np.uint8) if nodata is None else nodata), images
 
 
-def _may_have_gaps(*images: Image) -> bool:
+def _may_have_gaps(*images: np.ndarray) -> bool:
     """A glance at the pixels of which every gap covers one."""
-    rows, columns = (np.append(np.arange(0, length, _GAP), -1) for length in images[0].pixels.shape[:2])
-    first, second = (image.pixels[rows[:, None], columns].any(2) for image in images)
+    rows, columns = (np.append(np.arange(0, length, _GAP - 1), length - 1) for length in images[0].shape[:2])
+    first, second = (image[rows[:, None], columns].any(2) for image in images)
     return bool((first != second).any())
 
 
-def _solid(mask: np.ndarray) -> np.ndarray | None:
-    """The parts of a mask in which a gap's square fits. What reaches the window's edge may go on past it."""
-    padded = cv2.copyMakeBorder(mask, _GAP, _GAP, _GAP, _GAP, cv2.BORDER_REPLICATE)
-    ends = (np.s_[:_GAP], np.s_[:4]), (np.s_[-_GAP:], np.s_[-4:])
-    for (rows, own_rows), (columns, own_columns) in product(ends, ends):
-        padded[rows, columns] = mask[own_rows, own_columns].min()  # One black pixel in a corner is no gap.
-    cores = cv2.erode(padded, np.ones((_GAP + 1, _GAP + 1), np.uint8), borderValue=0)
-    return (
-        cv2.dilate(cores, np.ones((2 * _GAP + 1,) * 2, np.uint8))[_GAP:-_GAP, _GAP:-_GAP] & mask
-        if cores.any()
-        else None
-    )
+def _solid(mask: np.ndarray, side: int) -> np.ndarray:
+    """The parts of a mask in which a square fits."""
+    square = np.ones((side, side), np.uint8)
+    cores = cv2.erode(mask, square, borderValue=0)
+    return cv2.dilate(cores, square) if cores.any() else cores

@@ -37,6 +37,7 @@ def equal_to(pixels: np.ndarray, colour: Sequence[float] | np.ndarray) -> np.nda
 
 
 def is_black(pixels: np.ndarray) -> np.ndarray:
+    """Where every band is 0."""
     return equal_to(pixels, [0] * pixels.shape[2])
 
 

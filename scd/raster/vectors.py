@@ -26,6 +26,7 @@ class Area:
 
 
 def is_vector(path: Path) -> bool:
+    """Whether a file holds shapes, by its extension."""
     return path.suffix.lower() in _VECTOR_EXTENSIONS
 
 

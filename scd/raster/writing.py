@@ -35,6 +35,8 @@ class Strip(NamedTuple):
 
 
 class MapWriter:
+    """Takes a prediction's strips, from top to bottom."""
+
     def __init__(self, files: list[Any]) -> None:
         self._files = files
 

@@ -15,6 +15,7 @@ from scd.terminal import percent, print_table, say
 
 
 def print_audit(audit: dict[str, Any]) -> None:
+    """The content of `audit.json`, summed up in the terminal."""
     splits = audit["splits"]
     say(f"\n{audit['root']}: {_description(audit)}", "bold")
     print_table(["", *splits], ([title, *cells] for title, cells in _overview(audit).items()))
@@ -37,6 +38,7 @@ def print_audit(audit: dict[str, Any]) -> None:
 def write_audit_page(
     path: Path, audit: dict[str, Any], gallery: Mapping[str, Sequence[Example]], legend: Legend
 ) -> None:
+    """The content of `audit.json`, with some pairs of each split."""
     write_page(
         path,
         "audit",

@@ -50,6 +50,7 @@ def report_changes(
 
 
 def say_where(folder: Path, summary: dict[str, Any]) -> None:
+    """The changed area, its commonest kinds, and where the files are."""
     changed, unit = summary["changed"], summary["unit"]
     share = percent(changed / summary["mapped"])
     extent = f"{amount(changed)} of {amount(summary['mapped'])} {unit} ({share}%)"

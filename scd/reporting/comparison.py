@@ -16,6 +16,7 @@ COMPARISON_FILES = tuple(f"comparison.{kind}" for kind in ("json", "html", "md",
 
 
 def report_comparison(folder: Path, comparison: dict[str, Any], config: CompareConfig) -> None:
+    """Print the content of `comparison.json`, and write it in each format."""
     variants, score, notes = comparison["variants"], comparison["score"], comparison["notes"]
     caption = (
         f"{comparison['pairs']:,} pairs of {comparison['split']}, per-date protocol, in percent: mean ± standard "

@@ -24,6 +24,7 @@ _LEGEND_COLUMNS = 7
 
 
 def save_predictions(path: Path, examples: Sequence[Example], legend: Legend) -> None:
+    """One picture, with a row for each example: its images, truth and prediction."""
     rows = [panels(example, legend) for example in examples]
     present = np.unique(np.concatenate([np.unique(ids) for one in examples for ids in (*one.truth, *one.predicted)]))
     names = ["unlabelled" if index == UNKNOWN else legend.names[index] for index in present]

@@ -32,10 +32,12 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def markdown_text(text: str) -> str:
+    """A user's text, so that Markdown shows it as it is."""
     return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text.replace("\n", " "))
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """With the first column to the left, and the others to the right."""
     head, *body = ([markdown_text(cell) for cell in row] for row in (header, *rows))
     return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---", *["---:"] * (len(head) - 1)], *body))
 

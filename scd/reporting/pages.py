@@ -20,6 +20,7 @@ _COMMONEST_CHANGES = 20
 
 
 def write_page(path: Path, template: str, legend: Legend | None, **values: Any) -> None:
+    """Fill a template into one HTML file that needs no other."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,

@@ -27,6 +27,7 @@ def plot_style() -> AbstractContextManager[None]:
 
 
 def plot_curves(history: Sequence[Mapping[str, Any]], chosen_epoch: int) -> bytes:
+    """An SVG of the losses and validation scores by epoch."""
     epochs = [record["epoch"] for record in history]
     panels = {
         "Training loss": (1, [key for key in history[0] if key.startswith("train/") and key != "train/lr"]),
@@ -103,6 +104,7 @@ def plot_costs(variants: Sequence[Mapping[str, Any]], score: str, costs: Mapping
 
 
 def as_svg(figure: Figure) -> bytes:
+    """A figure as the bytes of an SVG file."""
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)

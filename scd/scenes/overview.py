@@ -75,11 +75,14 @@ class UncertainRegion:
 
 
 class CloseUp(NamedTuple):
+    """An uncertain region, with the imagery of its window."""
+
     doubt: UncertainRegion
     patch: Patch
 
 
 def uncertain_regions(regions: Regions, first_number: int, files: PairFiles, grid: Grid) -> Iterator[UncertainRegion]:
+    """The regions one by one, numbered as in the polygon layer."""
     columns = regions.shapes, regions.kinds.tolist(), regions.areas.tolist(), regions.uncertainties.tolist()
     for number, values in enumerate(zip(*columns, strict=True), first_number):
         yield UncertainRegion(files, grid, number, *values)

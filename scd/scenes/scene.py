@@ -13,11 +13,11 @@ from scd.config import MaskKind
 from scd.errors import UserError
 from scd.outputs.run_folder import as_text
 from scd.raster.alignment import common_grid, finest_grid, place_loose_files
-from scd.raster.dates import Patch, join_dates
+from scd.raster.dates import Patch, read_dates
 from scd.raster.files import RasterFile
 from scd.raster.geometry import outline_in, to_pixels, whole_pixels
 from scd.raster.grid import Window
-from scd.raster.images import BandStack, ImageOptions
+from scd.raster.images import BandStack, Image, ImageOptions
 from scd.raster.masks import Mask
 from scd.raster.mosaic import Mosaic
 from scd.raster.vectors import Area
@@ -104,9 +104,14 @@ class Scene:
 
     def read(self, window: Window) -> Patch:
         """Whatever is masked, or outside the area of interest, is no-data."""
-        grid = self.grid.part(window)
-        first, second = self.dates[0].read(grid), self.dates[1].read(self.grid.part(window.moved(*self.shift)))
-        patch = join_dates(first, second, self.options.images)
+
+        def images(part: Window) -> list[Image]:
+            return [
+                self.dates[0].read(self.grid.part(part)),
+                self.dates[1].read(self.grid.part(part.moved(*self.shift))),
+            ]
+
+        grid, (patch, _) = self.grid.part(window), read_dates(images, window, self.grid.whole, self.options.images)
         for mask in self._masks:
             patch.nodata[mask.read(grid)] = 255
         for shape in self._masked:

@@ -24,6 +24,8 @@ class Span(NamedTuple):
 
 
 class Tile(NamedTuple):
+    """One pass of the network over a scene."""
+
     rows: Span
     columns: Span
 
@@ -46,6 +48,8 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True)
 class Tiling:
+    """Square tiles of `side` px, each of which shares `overlap` px with the next."""
+
     side: int
     overlap: int
 

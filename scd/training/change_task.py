@@ -32,6 +32,7 @@ from scd.metrics.scores import compute_scores, deciding_score, ranking_score
 from scd.models import UNetSpec, build_model, with_unet_read
 from scd.models.building import without_pretraining
 from scd.outputs.run_folder import LAST
+from scd.outputs.writing import write_config
 from scd.registry import MODELS
 from scd.reporting.tracker import flat_scores
 from scd.training.contract_check import check_round_trip
@@ -40,6 +41,7 @@ from scd.training.finetune import load_starting_weights
 from scd.training.metadata import choose_normalisation, network_metadata
 from scd.training.objectives import ChangeObjective
 from scd.training.provenance import resumed_splits, run_provenance
+from scd.training.recipe import fitted_recipe
 from scd.training.task import Progress, Record
 from scd.training.trainer import Trainer
 
@@ -108,11 +110,15 @@ def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: Pro
             [trace for one in ancestors for trace in one.traces], [size for one in ancestors for size in one.windows]
         )
         splits, left_out = training_splits(dataset, inherited)
+        facts = [dataset.facts[pair] for pair in splits["train"]]
+        config = fitted_recipe(config, facts, dataset.legend.num_classes, source.description if source else None)
+        if config.derived:
+            group.on_main(lambda: write_config(folder, config.plain()))
         spec = with_unet_read(config.model)
         if isinstance(unet := spec.get("unet"), UNetSpec) and spec["pretrained"]:
             say_if_pretrained_on(dataset, splits, unet.fingerprints)
         swaps = config.augment.swap_dates
-        normalisation = choose_normalisation(spec, [dataset.facts[pair] for pair in splits["train"]], swaps)
+        normalisation = choose_normalisation(spec, facts, swaps)
         description = network_metadata(spec, dataset, splits["train"], normalisation, swaps)
         description = replace(description, provenance=run_provenance(config, dataset, splits, inherited, runtime))
     if teacher:
@@ -128,6 +134,7 @@ def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: Pro
         config.seed,
         runtime.device,
         group,
+        [position for position, pair in enumerate(splits["train"]) if dataset.facts[pair].object_count],
     )
     model = _starting_model(
         without_pretraining(description.model) if source else spec, description, source, config.seed
@@ -135,8 +142,7 @@ def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: Pro
     if MODELS[spec["name"]].is_plugin:
         check_round_trip(Checkpoint(description, model), model)
     objective = ChangeObjective(model, description.normalisation, runtime, group, config.loss, teacher)
-    total_steps = config.trainer.epochs * batches.steps_per_epoch
-    trainer = Trainer(objective, config, total_steps, group)
+    trainer = Trainer(objective, config, batches.total_steps, group)
     return ChangeTask(
         config, folder, group, dataset, splits, left_out, conditions, batches, trainer, description, _progress(resumed)
     )

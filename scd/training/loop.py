@@ -30,6 +30,8 @@ class _EpochSoFar:
 
 
 class Loop:
+    """Trains a task epoch by epoch, saves it, and stops on a signal, a budget or a lack of progress."""
+
     def __init__(self, task: Task, tracker: Tracker) -> None:
         self.task, self.tracker, self.trainer = task, tracker, task.trainer
         self.group, self.limits = task.trainer.group, task.trainer.config.trainer
@@ -56,7 +58,7 @@ class Loop:
             self._announce(epoch)
         with deferred_stop() as stop, progress_bar() as bar:
             bar.add_task("Training", total=self.trainer.total_steps, completed=self.trainer.steps)
-            while len(self.history) < self.limits.epochs:
+            while len(self.history) < self.task.batches.epochs:
                 if reason := self._reason_to_end():
                     say(f"Stopped after epoch {len(self.history)}: {reason}.")
                     break
@@ -66,10 +68,11 @@ class Loop:
 
     def _train_epoch(self, stop: StopRequest, bar: Progress) -> None:
         number = len(self.history) + 1
+        self.trainer.time_spent = self.group.gather(self._time_spent(self.epoch.seconds))[0]
         self.epoch.rate = self.epoch.rate or self.trainer.rate
         for pairs, batches in self.task.batches.steps(number, start=self.epoch.steps):
             bar.update(
-                bar.task_ids[0], description=f"Epoch {number}/{self.limits.epochs}", completed=self.trainer.steps
+                bar.task_ids[0], description=f"Epoch {number}/{self.task.batches.epochs}", completed=self.trainer.steps
             )
             losses = self.trainer.compute_gradients(batches)
             if not math.isfinite(sum(losses.values())):
@@ -83,8 +86,8 @@ class Loop:
             self.epoch.loss_sums = {name: self.epoch.loss_sums.get(name, 0) + loss for name, loss in losses.items()}
             self._stop_if_asked(stop)
             # The main process's clock decides for all.
-            is_over_budget, is_due = self.group.on_main(self._look_at_clock)
-            if is_over_budget:
+            self.trainer.time_spent, is_due = self.group.on_main(self._look_at_clock)
+            if self.trainer.time_spent >= 1:
                 return
             if is_due:
                 self.group.on_main(self._save_last)
@@ -117,18 +120,19 @@ class Loop:
         patience, best = self.limits.patience, self._best_epoch(len(self.history))
         if patience and best and len(self.history) - best >= patience:
             return f"no better validation score in {patience} epochs (trainer.patience)"
-        return "the time is up (trainer.max_minutes)" if self._is_over_budget(0) else None
+        return "the time is up (trainer.max_minutes)" if self._time_spent(0) >= 1 else None
 
-    def _is_over_budget(self, more_seconds: float) -> bool:
-        budget = self.limits.max_minutes
-        return budget is not None and sum(record["seconds"] for record in self.history) + more_seconds >= 60 * budget
+    def _time_spent(self, more_seconds: float) -> float:
+        """As a share of `trainer.max_minutes`, or 0 without that."""
+        budget = self.limits.max_minutes or math.inf
+        return (sum(record["seconds"] for record in self.history) + more_seconds) / (60 * budget)
 
-    def _look_at_clock(self) -> tuple[bool, bool]:
-        """Add the time since the last look to the epoch. Is the budget spent, and is a save due?"""
+    def _look_at_clock(self) -> tuple[float, bool]:
+        """Add the time since the last look to the epoch. How much of the budget is spent, and is a save due?"""
         now = time.perf_counter()
         self.epoch.seconds += now - self.clock
         self.clock = now
-        return self._is_over_budget(self.epoch.seconds), now - self.saved_at > _SECONDS_BETWEEN_SAVES
+        return self._time_spent(self.epoch.seconds), now - self.saved_at > _SECONDS_BETWEEN_SAVES
 
     def _best_epoch(self, until: int) -> int | None:
         """The first of the best, if the task has a best."""

@@ -61,10 +61,10 @@ class PretrainingTask:
         spec.network["sample_size"], spec.schedule["clip_sample"] = config.augment.crop, self.is_8_bit
         unet, self.scheduler = spec.build()
         objective = Denoising(unet, self.normalisation, runtime, group, self.scheduler)
-        self.trainer = Trainer(objective, config, config.trainer.epochs * self.batches.steps_per_epoch, group)
+        self.trainer = Trainer(objective, config, self.batches.total_steps, group)
 
     def validate(self, epoch: int, stop: Callable[[], bool]) -> Record:
-        epochs = self.config.trainer.epochs
+        epochs = self.batches.epochs
         if epoch < epochs and epoch % -(-epochs // _GRIDS) == 0:
             self.trainer.group.on_main(lambda: self.draw_samples(epoch))
         return {}

@@ -27,6 +27,7 @@ class StopRequest:
 
 @contextmanager
 def deferred_stop() -> Iterator[StopRequest]:
+    """Within it, a signal only sets the request."""
     request = StopRequest()
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, request.receive) for number in numbers}

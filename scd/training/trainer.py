@@ -23,7 +23,7 @@ class Trainer:
     def __init__(self, objective: Objective, config: LearningJob, total_steps: int, group: ProcessGroup) -> None:
         self.objective, self.config, self.group = objective, config, group
         self.model, self.runtime = objective.network, objective.runtime
-        self.steps, self.total_steps = 0, total_steps
+        self.steps, self.total_steps, self.time_spent = 0, total_steps, 0.0
         self.runtime.prepare(self.model, objective.trial)
         objective.heads.to(self.runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         # A plug-in's network, or a timm network with several branches, may hold parameters that no loss reaches.
@@ -35,15 +35,20 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(self.runtime.device.type, enabled=self.runtime.precision == "fp16")
 
     @property
+    def position(self) -> float:
+        """In the schedule, in steps. It runs ahead of the steps if `time_spent`, a share of a budget, does."""
+        return max(self.steps, self.time_spent * self.total_steps)
+
+    @property
     def rate(self) -> float:
         optim = self.config.optim
-        warmth = min(1, (self.steps + 1) / max(1, optim.warmup * self.total_steps))
-        return optim.lr * warmth * (1 - self.steps / self.total_steps) ** optim.power
+        warmth = min(1, (self.position + 1) / max(1, optim.warmup * self.total_steps))
+        return optim.lr * warmth * max(0, 1 - self.position / self.total_steps) ** optim.power
 
     def compute_gradients(self, batches: Sequence[Sample[Tensor]]) -> dict[str, float]:
         """Accumulate over one step's batches. Returns the mean of each term of the loss, over all processes."""
         self.objective.train()
-        if (share := self.config.trainer.freeze_norms) and self.steps >= share * self.total_steps:
+        if (share := self.config.trainer.freeze_norms) and self.position >= share * self.total_steps:
             # A small batch's own statistics are noisy. From here on, the network learns with those that it will use.
             for module in self.model.modules():
                 if isinstance(module, nn.BatchNorm2d):

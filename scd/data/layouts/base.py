@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from scd.config import DataConfig, Order
 from scd.data.layouts.label_decoder import LabelDecoder, hidden_labels
 from scd.data.pairs import Pair, by_folder, evenly_spaced
-from scd.errors import DataFaults, UserError, collecting, located
+from scd.errors import UserError, all_or_faults, located
 from scd.legend import UNKNOWN, Legend
 from scd.raster.files import Raster
 
@@ -128,10 +129,5 @@ class DecodedLayout(Layout):
         }
 
     def read(self, pair: Pair, labels: Sequence[Raster]) -> Maps:
-        layers, faults = [], list[str]()
-        for decoder, raster in zip(self.decoders[pair.folder], labels, strict=True):
-            with collecting(faults):
-                layers.append(decoder(raster))
-        if faults:
-            raise DataFaults(faults)
-        return self.decode(*layers)
+        decoders = zip(self.decoders[pair.folder], labels, strict=True)
+        return self.decode(*all_or_faults(partial(decoder, raster) for decoder, raster in decoders))

@@ -15,10 +15,12 @@ def level_limits(object_counts: Sequence[int] | np.ndarray, levels: int) -> list
 
 
 def levels_of(object_counts: Sequence[int] | np.ndarray, limits: Sequence[int]) -> list[int]:
+    """Each pair's change level, from 0."""
     return np.searchsorted(limits, object_counts).tolist()
 
 
 def level_names(limits: Sequence[int]) -> list[str]:
+    """The range of object counts in each level, as words."""
     starts = [0, *(limit + 1 for limit in limits)]
     closed = [f"{start} to {end}" if end > start else str(end) for start, end in zip(starts, limits, strict=False)]
     return [*closed, f"{starts[-1]} or more"]

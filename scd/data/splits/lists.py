@@ -78,6 +78,7 @@ def write_lists(splits: Mapping[str, Sequence[Pair]], pairs: Sequence[Pair], fol
 
 
 def read_text(path: Path) -> str:
+    """A user's text file, in any of Unicode's encodings."""
     if not path.is_file():
         raise UserError(f"{path}: the file is missing.")
     content = path.read_bytes()
@@ -88,6 +89,7 @@ def read_text(path: Path) -> str:
 
 
 def first_field(line: str) -> str:
+    """The first column of a line, whatever separates them."""
     return re.split(r"[\s,;]", line)[0].strip('"')
 
 

@@ -30,6 +30,7 @@ _PACKAGE = Path(__file__).parents[2]
 
 
 def usable_cores() -> int:
+    """Those that this process may run on."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 

@@ -59,6 +59,7 @@ class Backbone(nn.Module):
 
 
 def backbones_of(model: nn.Module) -> list[Backbone]:
+    """The timm adapters inside a network."""
     return [module for module in model.modules() if isinstance(module, Backbone)]
 
 
@@ -68,6 +69,7 @@ def has_timm_parts(model: nn.Module) -> bool:
 
 
 def convnext_blocks(model: nn.Module) -> list[Any]:
+    """The blocks of timm's ConvNeXt inside a network."""
     modules = model.modules() if has_timm_parts(model) else ()
     return [module for module in modules if type(module) is timm().models.convnext.ConvNeXtBlock]
 

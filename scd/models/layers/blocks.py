@@ -14,6 +14,7 @@ class ConvBlock(nn.Sequential):
 
 
 def resize(maps: Tensor, size: tuple[int, ...]) -> Tensor:
+    """(N, C, H, W) maps, bilinearly to another height and width."""
     if _sizes_are_known() and maps.shape[2:] == size:
         return maps
     return F.interpolate(maps, size, mode="bilinear", align_corners=False)

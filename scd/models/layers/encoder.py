@@ -49,12 +49,21 @@ class PyramidEncoder(nn.Module):
     """Any timm network as (N, bands, H, W) -> maps at `STRIDES` with `widths` channels. H and W are multiples of 32.
 
     The network keeps its own strides, and loses its stages beyond `deepest`. Strided convolutions make the
-    levels that it lacks. For a plain ViT, those are all but 1/16, and the finer ones come from the image.
+    levels that it lacks. For a plain ViT, those are all but 1/16. Its finer levels come from the image and, with
+    `upsample_patches`, from its own tokens, each of which holds all of its patch (Li et al.'s ViTDet, ECCV 2022).
     """
 
     STRIDES = (4, 8, 16, 32)
 
-    def __init__(self, name: str, bands: int, pretrained: bool | Path, deepest: int, widths: Sequence[int]) -> None:
+    def __init__(
+        self,
+        name: str,
+        bands: int,
+        pretrained: bool | Path,
+        deepest: int,
+        widths: Sequence[int],
+        upsample_patches: bool,
+    ) -> None:
         super().__init__()
         self.backbone = Backbone(name, bands, pretrained, deepest)
         natural = self.backbone.strides
@@ -72,6 +81,14 @@ class PyramidEncoder(nn.Module):
                 self.levels.append(ConvBlock(widths[level - 1], width, stride=2))
             else:
                 self.levels.append(nn.Sequential(ConvBlock(bands, width, stride=2), ConvBlock(width, width, stride=2)))
+        self.unfolds = nn.ModuleList(
+            nn.Sequential(
+                nn.Conv2d(sum(self.backbone.widths), width * factor**2, 1),
+                nn.PixelShuffle(factor),
+                nn.BatchNorm2d(width),
+            )
+            for width, factor in zip(widths, (4, 2) if self.patch and upsample_patches else (), strict=False)
+        )
 
     def forward(self, images: Tensor) -> list[Tensor]:
         height, width = images.shape[2:]
@@ -84,6 +101,8 @@ class PyramidEncoder(nn.Module):
             features = level(torch.cat([maps[index] for index in sources], 1) if self.patch else maps[sources[0]])
             size = height // stride, width // stride
             pyramid.append(resize(features, size) if self.backbone.fixed_size else features)
+        for position, unfold in enumerate(self.unfolds, 1):
+            pyramid[position] = pyramid[position] + resize(unfold(torch.cat(maps, 1)), pyramid[position].shape[2:])
         return pyramid[1:]
 
 
