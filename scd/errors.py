@@ -109,5 +109,6 @@ def validation_errors(prefix: str = "") -> Iterator[None]:
                 part for part in parts if part.isidentifier() and part not in ("bool", "int", "float", "str")
             )
             value = "" if problem["type"] == "missing" else f" (got {problem['input']!r:.80})"
-            problems[key] = f"{prefix}{key}: {problem['msg']}{value}"
+            if key not in problems or problem["type"] != "literal_error":  # A number's fault says more than "not auto".
+                problems[key] = f"{prefix}{key}: {problem['msg']}{value}"
         raise UserError("\n".join(problems.values())) from error

@@ -149,3 +149,9 @@ def test_imports_point_one_way():
             imported = set(re.findall(r"from scd\.(\w+)", source)) - {owner}
             assert all(depth[name] > depth[owner] for name in imported), path
             assert owner == "cli" or not re.search(r"(from|import) (hydra|omegaconf)", source), path
+
+
+def test_only_raster_opens_a_raster():
+    opening = re.compile(r"rasterio\.(open|DatasetReader)|Image\.open|imread|import pyogrio")
+    paths = [path for path in (REPOSITORY / "scd").rglob("*.py") if opening.search(path.read_text())]
+    assert {path.parent.name for path in paths} == {"raster"}

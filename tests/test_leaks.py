@@ -2,7 +2,7 @@
 
 import json
 import shutil
-import signal
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -183,7 +183,7 @@ def test_predictions_never_pass_for_the_truth(trained, tmp_path):
 def test_ctrl_c_in_evaluate_leaves_its_folder_free(trained, tmp_path, monkeypatch):
     arguments = "evaluate", f"checkpoint={trained[1] / 'best.pt'}", f"data.root={trained[0]}", f"out={tmp_path}"
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("scd.reporting.results.write_json", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr("scd.reporting.results.write_json", Mock(side_effect=KeyboardInterrupt))
         cli(*arguments, "save_maps=true")
     cli(*arguments, "save_maps=true")
     assert read_json(tmp_path / "metrics.json")["pairs"] == 4

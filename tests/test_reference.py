@@ -101,7 +101,7 @@ def test_hi_ucd_mask(shared, tmp_path):
     mask = np.array(Image.open(shared / "data/hiucd/mask.png"))
     for folder in ("image/2018", "image/2019", "mask/2018_2019"):
         save(tmp_path / "train" / folder / "1.png", mask)
-    dataset = open_dataset(tmp_path, "data=hi_ucd")
+    dataset = open_dataset(tmp_path, "data=hi_ucd", "data.find_fill=false")  # As an image, the mask is mostly black.
     sample = dataset.reader(dataset.pairs[0])
     np.testing.assert_array_equal(sample.change, np.uint8([255, 0, 1])[mask[..., 2]])
     for date, label in enumerate((sample.label1, sample.label2)):

@@ -10,11 +10,17 @@ hydra:
     params:
       seed: 0,1,2
 
+model:
+  downscale: 1
+augment:
+  crop: null
+  paste: 0
+  mix: 0.5
 optim:
   lr: 1.0e-3
-  encoder_share: 0.1
 trainer:
   epochs: 100
-  batch_size: 8
+  steps: null
+  freeze_norms: 0.4
   ema: 0.999
 compare: true

@@ -75,7 +75,7 @@ class Augmenter:
             on_change = bool(with_change) and placing.random() < chance
             return self(
                 read(with_change[int(placing.integers(len(with_change)))] if on_change else own),
-                [*seed, *more_seed],
+                [*seed, *more_seed] if more_seed else seed,
                 on_change,
             )
 

@@ -1,6 +1,6 @@
 """Folding fixed scales into the layer before them, which saves a pass over every map."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -41,10 +41,13 @@ def _foldable(model: nn.Module) -> Iterator[tuple[nn.Module, str, nn.Conv2d, nn.
         in_order += [kind.forward for kind in kinds]
         norms.append(layers.BatchNormAct2d)
     # Unlike `named_children`, this lists a module at every place where it is used.
-    places = {parent: list(parent._modules.items()) for parent in model.modules()}
-    uses = Counter(child for children in places.values() for _, child in children)
+    every = dict(model.named_modules(remove_duplicate=False))
+    places: dict[nn.Module, dict[str, nn.Module]] = defaultdict(dict)
+    for (parent_name, _, name), child in ((path.rpartition("."), child) for path, child in every.items() if path):
+        places[every[parent_name]][name] = child
+    uses = Counter(child for children in places.values() for child in children.values())
     for parent, children in places.items():
-        for (_, first), (name, second) in pairwise(children) if type(parent).forward in in_order else ():
+        for (_, first), (name, second) in pairwise(children.items()) if type(parent).forward in in_order else ():
             # Exact types: a subclass may standardise its weights, or do more than normalise.
             is_pair = type(first) is nn.Conv2d and type(second) in norms
             if is_pair and uses[first] == 1 and getattr(second, "running_mean", None) is not None:

@@ -49,6 +49,8 @@ class ChangeObjective(Objective):
         self.stages: dict[nn.Module, int] = getattr(network, "change_stages", {}) if config.deep_supervision else {}
         if config.deep_supervision and not self.stages:
             raise UserError("loss.deep_supervision: this model names no `change_stages` to supervise. Set it to 0.")
+        # Parallel processes wait for every parameter's gradient, and a plug-in may hold some that no loss reaches.
+        self.may_leave_parameters_out = group.size > 1 and hasattr(network, "size_multiple")
         self.heads.extend(nn.Conv2d(width, 1, 1) for width in self.stages.values())
 
     def trial(self, network: nn.Module) -> Sequence[Tensor | None]:
@@ -72,6 +74,9 @@ class ChangeObjective(Objective):
         terms = self.loss(ChangeLogits(*logits, extras), **batch._asdict(), teacher=taught)
         if not any(term.requires_grad for term in terms.values()):
             raise UserError("No term of the loss depends on the network's weights. Check the weights under loss.")
+        if self.may_leave_parameters_out:
+            name = next(iter(terms))
+            terms[name] = terms[name] + 0 * sum(own.sum() for own in self.parameters() if own.requires_grad)
         return terms
 
 

@@ -26,8 +26,7 @@ class Trainer:
         self.steps, self.total_steps, self.time_spent = 0, total_steps, 0.0
         self.runtime.prepare(self.model, objective.trial)
         objective.heads.to(self.runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        # A plug-in's network, or a timm network with several branches, may hold parameters that no loss reaches.
-        self.replicas = DistributedDataParallel(objective, find_unused_parameters=True) if group.size > 1 else None
+        self.replicas = DistributedDataParallel(objective) if group.size > 1 else None
         self.result = self.model
         if config.trainer.ema:
             self.result = copy_model(self.model).to(self.runtime.device).requires_grad_(False)

@@ -56,11 +56,12 @@ class LabelDecoder:
         values = {code: id_ for code, id_ in ids.items() if isinstance(code, int)}
         colours = {tuple(bytes.fromhex(code[1:])): id_ for code, id_ in ids.items() if isinstance(code, str)}
         kept = {value: id_ for value, id_ in self.values.items() if id_ == UNKNOWN or id_ not in values.values()}
+        merged = {UNKNOWN: UNKNOWN} | kept | values
         # A grey value is the same whether a file has one band or three.
-        greys = {(value,) * 3: id_ for value, id_ in values.items() if (value,) * 3 in self.colours and value}
+        greys = {(value,) * 3: id_ for value, id_ in merged.items() if (value,) * 3 in self.colours and value}
         return replace(
             self,
-            values={UNKNOWN: UNKNOWN} | kept | values,
+            values=merged,
             colours={**self.colours, **(greys if legend.num_classes == 1 else {}), **colours},  # type: ignore[dict-item]
             named=tuple(values),
         )

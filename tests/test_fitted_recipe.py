@@ -1,0 +1,101 @@
+"""The recipe that fits itself to the data, and the switches that it sets."""
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scd
+from scd.cli.jobs import check_config, compose_config
+from scd.config import AugmentConfig
+from scd.data.augment import Augmenter
+from scd.data.normalisation import SECOND_NORMALISATION
+from scd.data.sample import Sample
+from scd.data.survey.facts import PairFacts
+from scd.models import PyramidNet
+from scd.training.recipe import fitted_recipe
+from tests.helpers import TINY, cli, history, write_splits
+from tests.test_trainer import trainer
+
+SMALL = "model=pyramid_small", "model.encoder=test_resnet", "model.pretrained=false", "model.width=8", TINY[-1]
+
+
+def fitted(*settings, pairs=360, side=512, changed=0.07, object_power=12):
+    pixels = side * side
+    outcomes = np.array([[0, 0, 0, round(pixels * (1 - changed))], [1, 1, 1, round(pixels * changed)]])
+    facts = PairFacts(
+        "", side, side, ("", ""), np.ones((2, 2, 3)), pixels, outcomes, np.eye(16, dtype=int)[object_power]
+    )
+    config = check_config("train", compose_config("train", ["model=pyramid_small", *settings]))
+    return fitted_recipe(config, [facts] * pairs, 1, None)
+
+
+def test_the_scale_and_the_crop_follow_the_objects_and_the_images():
+    choices = [fitted(), fitted(object_power=5), fitted(side=256), fitted(side=64), fitted("model.downscale=1")]
+    assert [(one.model["downscale"], one.augment.crop) for one in choices] == [
+        (2, 256),
+        (1, 128),
+        (1, 128),
+        (1, None),
+        (1, 128),
+    ]
+    assert fitted().augment.on_change > fitted(changed=0.4).augment.on_change > 0
+
+
+def test_more_pairs_get_more_steps_and_fewer_passes():
+    few, many = (fitted(pairs=pairs).trainer.steps for pairs in (8, 3000))
+    assert 500 <= few < many < few * 3000 / 8 / 10
+    assert (fitted("trainer.steps=7").trainer.epochs, fitted("trainer.epochs=2").trainer.steps) == (7, 2 * 360 * 4 / 8)
+    assert fitted("trainer.epochs=2", "augment.crop=64").trainer.steps is None
+
+
+def test_choices_are_kept_and_a_sweep_finds_them_again(tmp_path, capsys):
+    command = (
+        "train",
+        "-m",
+        f"data.root={write_splits(tmp_path / 'data')}",
+        *SMALL,
+        "trainer.steps=3",
+        f"out={tmp_path / 'sweep'}",
+    )
+    cli(*command)
+    (run,) = (path.parent for path in tmp_path.glob("sweep/*/best.pt"))
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    assert "Fitted to the data: model.downscale=1" in capsys.readouterr().out and len(history(run)) == 3
+    assert config["trainer"]["epochs"] == 3 and "trainer.epochs" in config["derived"]
+    (run / "metrics.json").unlink()
+    cli(*command)
+    assert "Resuming after 3 epochs" in capsys.readouterr().out
+    assert scd.train(f"resume={run}", *SMALL, "trainer.steps=3")["settings"]["model.downscale"] == 1
+
+
+def test_fine_tuning_keeps_the_working_scale(tmp_path):
+    arguments = f"data.root={write_splits(tmp_path / 'data')}", *SMALL, "trainer.epochs=1"
+    scd.train(*arguments, "model.downscale=2", f"out={tmp_path / 'first'}")
+    assert scd.train(*arguments, f"init={tmp_path / 'first/best.pt'}")["settings"]["model.downscale"] == 2
+
+
+@pytest.mark.parametrize("encoder", ["test_resnet", "test_vit"])
+def test_a_smaller_working_scale_gives_whole_outputs(encoder):
+    logits = PyramidNet(3, encoder=encoder, downscale=2)(*torch.randn(2, 2, 3, 45, 70))
+    assert {values.shape[2:] for values in logits} == {(45, 70)}
+
+
+@given(st.integers(0, 999), st.booleans())
+def test_change_is_cropped_or_pasted_with_its_images(seed, by_pasting):
+    def read(position):
+        change = np.zeros((90, 70), np.uint8)
+        change[seed % 90, seed % 70] = position
+        return Sample(*[np.dstack([change * np.uint16(900)] * 3)] * 2, change, change, change, 0 * change)
+
+    config = AugmentConfig(turns_and_flips=True, crop=32, on_change=not by_pasting, paste=by_pasting)
+    sample = Augmenter(config, SECOND_NORMALISATION).draw(read, 0, 2, [seed], with_change=[1])
+    assert sample.change.sum() == 1 and np.array_equal(sample.image2[..., 2], 900 * sample.label1.astype(int))
+
+
+def test_a_budget_of_time_compresses_the_schedule():
+    one = trainer("optim.power=1")
+    one.steps, one.time_spent = 1, 0.75
+    assert one.rate == pytest.approx(0.1 * 0.25)
