@@ -8,7 +8,12 @@ import torch
 from benchmarks import baseline
 from benchmarks.measure import Bench, apart, median_seconds, open_dataset, report, run_module
 
-_SCHEDULES = {"short": (["augment.crop=128", "trainer.epochs=16"], range(3)), "default": ([], range(1))}
+_SHORT = [
+    *("model.downscale=1", "augment=published", "augment.crop=128", "augment.swap_dates=true", "augment.mix=0.5"),
+    *("augment.colour_jitter=0.1", "optim.encoder_share=0.25"),
+    *("trainer.epochs=16", "trainer.batch_size=4", "trainer.freeze_norms=0.4"),
+]
+_SCHEDULES = {"short": (_SHORT, range(3)), "default": ([], range(1))}
 
 
 def recipes(bench: Bench) -> None:
