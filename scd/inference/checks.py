@@ -64,12 +64,9 @@ def check_dates(values: Values, metadata: CheckpointMetadata, name: str, prefix:
     elif is_odd_offset and 1 / 2 < contrast < 2 and _dark_shift(values) / offset.mean() > 0.5:
         shift = float(np.median(offset)) if odd else -float(np.median(offset))
         is_sentinel = abs(abs(shift) / _SENTINEL_2_OFFSET - 1) < 0.35
-        key, neutral, correction = (
-            "offset",
-            0,
-            -(np.sign(shift) * _SENTINEL_2_OFFSET if is_sentinel else float(f"{shift:.3g}")),
-        )
-        cause = f"about {abs(shift):.3g} {'higher' if shift > 0 else 'lower'} than those of the other date"
+        rounded = float(f"{shift:.3g}")
+        key, neutral, correction = "offset", 0, -(np.sign(shift) * _SENTINEL_2_OFFSET if is_sentinel else rounded)
+        cause = f"about {abs(rounded):g} {'higher' if shift > 0 else 'lower'} than those of the other date"
         cause += ". Sentinel-2 stores 1000 more since January 2022" if is_sentinel else ""
     else:
         return
