@@ -86,6 +86,8 @@ def _read_codes(codes: Any) -> Any:
             codes = yaml.load(_expand_home(Path(codes)).read_bytes(), yaml.CBaseLoader)
         except (OSError, yaml.YAMLError) as error:
             raise ValueError(f"not a list, a mapping or a YAML file of one: {' '.join(str(error).split())}") from error
+        if not codes:
+            raise ValueError("the file is empty")
     if not isinstance(codes, dict):
         return codes
     return {str(name): [_code(code) for code in as_list(own)] for name, own in codes.items()}

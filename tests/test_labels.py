@@ -148,3 +148,8 @@ def test_binary_results_show_binary_scores_and_few_objects_no_interval(tmp_path,
     output = capsys.readouterr().out
     assert "precision" in output and "SeK" not in output and " - " not in output
     assert "too few" in output and set(metrics["intervals"].values()) == {None}
+
+
+def test_an_empty_file_of_codes_is_refused(tmp_path):
+    (tmp_path / "codes.yaml").write_text("# to do\n")
+    assert "the file is empty" in failure("inspect", f"data.root={tmp_path}", f"data.codes={tmp_path / 'codes.yaml'}")
