@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from scd.checkpoint import load_checkpoint
 from scd.devices.runtime import Runtime
 from scd.kernels.rewrites import plain_copy
-from scd.models.contract import run_network
+from scd.models.contract import is_plugin_network, run_network
 from scd.terminal import track
 
 _WARM_UPS, _RUNS = 5, 20
@@ -34,7 +34,7 @@ def measure_costs(model: nn.Module, bands: int, size: int, runtime: Runtime) -> 
     images = torch.randn(2, 1, size, size, bands, device=runtime.device).permute(0, 1, 4, 2, 3)
     # The plain network's operations, whatever a fast path saves. On the meta device none is carried out.
     # A plug-in's network may need real values.
-    device = runtime.device if hasattr(model, "size_multiple") else "meta"
+    device = runtime.device if is_plugin_network(model) else "meta"
     plain = plain_copy(model).to(device)
     with FlopCounterMode(display=False) as counter:
         run_network(plain, *images.to(device))

@@ -17,6 +17,11 @@ _AWKWARD_SIDE = 65
 _MULTIPLES = (1, 2, 4, 8, 16, 32, 64, 224, 256, 512)
 
 
+def is_plugin_network(model: object) -> bool:
+    """Whether `build_model` made it from a plug-in. Only those are given a `size_multiple`."""
+    return hasattr(model, "size_multiple")
+
+
 def run_network(model: nn.Module, image1: Tensor, image2: Tensor) -> ChangeLogits:
     """Normalised (N, bands, H, W) images of any size to fp32 logits of that size."""
     if not getattr(model, "takes_channels_last", False):
@@ -41,7 +46,7 @@ def run_network(model: nn.Module, image1: Tensor, image2: Tensor) -> ChangeLogit
 
 def example_logits(model: nn.Module, bands: int, pairs: int = 1) -> ChangeLogits:
     """The network's output for one fixed, small input. It leaves torch's generator as it was."""
-    side = _AWKWARD_SIDE if hasattr(model, "size_multiple") else 32
+    side = _AWKWARD_SIDE if is_plugin_network(model) else 32
     images = torch.randn(2, pairs, side, side, bands, generator=torch.Generator().manual_seed(0))
     device = next(model.parameters(), images).device
     with seeded(device):

@@ -15,7 +15,7 @@ from scd.devices.runtime import Runtime
 from scd.errors import UserError
 from scd.inference.predictor import Predictor
 from scd.losses import COARSE_CHANGE, SemanticChangeLoss, masked_mean
-from scd.models.contract import example_logits, run_network
+from scd.models.contract import example_logits, is_plugin_network, run_network
 from scd.models.output import ChangeLogits
 
 
@@ -50,7 +50,7 @@ class ChangeObjective(Objective):
         if config.deep_supervision and not self.stages:
             raise UserError("loss.deep_supervision: this model names no `change_stages` to supervise. Set it to 0.")
         # Parallel processes wait for every parameter's gradient, and a plug-in may hold some that no loss reaches.
-        self.may_leave_parameters_out = group.size > 1 and hasattr(network, "size_multiple")
+        self.may_leave_parameters_out = group.size > 1 and is_plugin_network(network)
         self.heads.extend(nn.Conv2d(width, 1, 1) for width in self.stages.values())
 
     def trial(self, network: nn.Module) -> Sequence[Tensor | None]:

@@ -44,9 +44,8 @@ def fitted_recipe(
     side = int(np.median([min(one.height, one.width) for one in facts]))
     downscale = settle("model.downscale", start.model.get("downscale", 1) if start else _downscale(facts, side)) or 1
     crop = settle("augment.crop", _CROP * downscale if side > _CROP * downscale else None)
-    changed, labelled = (
-        sum(one.pixels_with_change(change) for one in facts for change in own) for own in ([1], [0, 1])
-    )
+    changed = sum(one.pixels_with_change(1) for one in facts)
+    labelled = changed + sum(one.pixels_with_change(0) for one in facts)
     # Enough that about a third of all crops' pixels have changed or lie near change, and never all.
     settle("augment.on_change", round(float(np.clip(0.8 - 1.3 * changed / labelled, 0.2, 0.7)), 1) if crop else 0.0)
     # Classes are known by their colours. Change alone must be told from other light, and gains from more jitter.
@@ -54,17 +53,18 @@ def fitted_recipe(
     settle("augment.colour_jitter", round(float(np.clip(spread / 2, 0.1, 0.3)), 2))
     settle("augment.brightness_jitter", round(float(np.clip(spread / 2, 0, 0.3)), 2))
 
-    pixels, batch = sum(one.height * one.width for one in facts), config.trainer.batch_size * config.trainer.accumulate
-    steps_for_a_pass = pixels / (batch * (crop**2 if crop else pixels / len(facts)))
     if config.trainer.epochs == AUTO:
         # More data needs more steps, but fewer passes.
         passes_worth = labelled / downscale**2 / _PIXELS_IN_A_BATCH
         steps = settle("trainer.steps", max(100, round(_STEPS_FOR_ONE_BATCH * math.sqrt(passes_worth), -2)))
         settle("trainer.epochs", min(_VALIDATIONS, steps) if steps else 50)
-    else:  # The user's epochs are passes over the data, as far as the crop is ours.
-        settle(
-            "trainer.steps", config.trainer.epochs * math.ceil(steps_for_a_pass) if "augment.crop" in derived else None
-        )
+    elif "augment.crop" in derived:  # The user's epochs are passes over the data, as far as the crop is ours.
+        pixels = sum(one.height * one.width for one in facts)
+        batch = config.trainer.batch_size * config.trainer.accumulate
+        steps_for_a_pass = pixels / (batch * (crop**2 if crop else pixels / len(facts)))
+        settle("trainer.steps", config.trainer.epochs * math.ceil(steps_for_a_pass))
+    else:
+        settle("trainer.steps", None)
 
     plain = config.plain()
     for section, _, name in (key.partition(".") for key in derived):
