@@ -52,7 +52,7 @@ def outputs(task: ChangeTask) -> dict[str, Tensor]:
     losses = torch.stack(list(trainer.objective.eval()(batch).values()))
     checkpoint, images = Checkpoint(task.description, trainer.model), (batch.image1, batch.image2, batch.nodata)
     if task.description.levels:
-        found = torch.from_numpy(LevelPredictor(checkpoint, trainer.runtime)(*images).chances)
+        found = torch.from_numpy(LevelPredictor(checkpoint, trainer.runtime).chances(*images))
     else:
         found = torch.cat(
             [own for own in Predictor([checkpoint], trainer.runtime).probabilities(*images) if own is not None], 1

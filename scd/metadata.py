@@ -86,6 +86,10 @@ class Levels:
     side: PositiveInt
     cut_off: float = 0.0
 
+    def hold_for(self, side: int) -> bool:
+        """Whether pairs of this size have about as many objects, and as high a chance of change."""
+        return 3 / 4 < side / self.side < 4 / 3
+
 
 @dataclass(frozen=True)
 class CheckpointMetadata:

@@ -46,11 +46,11 @@ def test_cnn5_has_the_published_size():
     assert sum(own.numel() for own in build_model("cnn5", 6, 3).parameters()) == pytest.approx(0.4e6, rel=0.03)
 
 
-@pytest.mark.parametrize("name", ["cnn3", "counting"])
-def test_evaluate_repeats_the_runs_scores(runs, name, tmp_path):
+@pytest.mark.parametrize(("name", "least_right"), [("cnn3", 7), ("counting", 8)])
+def test_evaluate_repeats_the_runs_scores(runs, name, least_right, tmp_path):
     trained = read_json(runs / name / "metrics.json")
     assert (trained["split"], trained["levels"]) == ("test", ["0", "1 or more"])
-    assert np.sum(trained["confusion"], 1).tolist() == [4, 4] and trained["accuracy"] >= 0.75
+    assert np.sum(trained["confusion"], 1).tolist() == [4, 4] and trained["accuracy"] >= least_right / 8
     scored = scd.evaluate(QUIET, checkpoint=runs / name / "best.pt", data={"root": runs / "data"}, out=tmp_path)
     assert (scored["confusion"], scored["screen"]) == (trained["confusion"], trained["screen"])
     assert f"macro F1 <b>{100 * trained['macro_F1']:.2f}%" in (tmp_path / "report.html").read_text()
@@ -114,5 +114,12 @@ def test_each_kind_of_checkpoint_is_refused_in_the_others_place(runs, tmp_path):
 def test_objects_on_unlabelled_ground_are_not_counted(runs):
     predictor = LevelPredictor(scd.load_checkpoint(runs / "counting/best.pt"), Runtime.choose("cpu"))
     before, after, _, ids = (torch.from_numpy(array)[None] for array in flooded(33, 2))
-    assert predictor(before, after, 0 * ids).levels == [1]
-    assert predictor(before, after, 0 * ids, labelled=ids > 1).levels == [0]
+    assert predictor(before, after, 0 * ids, ids).levels == [1]
+    assert predictor(before, after, 0 * ids, torch.full_like(ids, 255)).levels == [0]
+
+
+@pytest.mark.parametrize("name", ["cnn3", "counting"])
+def test_a_screen_sees_the_chances_that_chose_its_cut_off(runs, name):
+    predictor = LevelPredictor(scd.load_checkpoint(runs / name / "best.pt"), Runtime.choose("cpu"))
+    before, after, _, ids = (torch.from_numpy(array)[None] for array in flooded(33, 2))
+    assert predictor.chances(before, after, 0 * ids) == predictor(before, after, 0 * ids, ids).chances

@@ -15,7 +15,6 @@ from scd.devices.process_group import ALONE, ProcessGroup
 from scd.errors import UserError
 from scd.evaluation.selection import Selection
 from scd.inference.level_predictor import LevelPredictor
-from scd.legend import UNKNOWN
 from scd.metadata import Levels
 from scd.metrics.breakdown import level_scores
 from scd.outputs.run_folder import LEVELS_TASK, RESULTS_VERSION
@@ -52,7 +51,7 @@ class LevelResults:
     ) -> LevelResults:
         """`pairs` must have been checked."""
         runtime, facts = predictor.runtime, [dataset.facts[pair] for pair in pairs]
-        if not 3 / 4 < (side := _usual_side(facts)) / predictor.levels.side < 4 / 3:
+        if not predictor.levels.hold_for(side := _usual_side(facts)):
             raise UserError(
                 f"Its levels count the objects in {predictor.levels.side} px pairs, and these have {side} px. "
                 f"Larger ones can be cut with data.window={predictor.levels.side}."
@@ -63,7 +62,7 @@ class LevelResults:
             )
         found, by_class = np.zeros((2, len(pairs))), dataset.legend.num_classes > 1
         for positions, batch in scoring_batches(dataset, pairs, runtime.batch_pixels, runtime.device, workers, group):
-            found[:, positions] = predictor(batch.image1, batch.image2, batch.nodata, batch.change != UNKNOWN, by_class)
+            found[:, positions] = predictor(batch.image1, batch.image2, batch.nodata, batch.change, by_class)
         predicted, chances = np.sum(group.gather(found), 0)
         true = levels_of([one.object_count for one in facts], predictor.levels.limits)
         changed = np.array([one.pixels_with_change(1) for one in facts])

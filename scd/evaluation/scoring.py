@@ -120,7 +120,7 @@ def _predictions(
         for positions, batch in scoring_batches(dataset, pairs, predictor.runtime.batch_pixels, device, workers, group):
             probabilities = predictor.probabilities(batch.image1, batch.image2, batch.nodata)
             if dataset.legend.num_classes == 1:  # Any network can be scored on change alone.
-                probabilities = ChangeProbabilities(None, None, probabilities.change)
+                probabilities = probabilities.without_classes()
             yield positions, batch, probabilities
             bar.update(task, completed=positions[-1] + 1)
 

@@ -11,7 +11,7 @@ from scd.config import Measure
 from scd.data.dataset import DatasetFiles
 from scd.data.examples import Example, choose_examples
 from scd.data.pairs import Pair, unique_names
-from scd.data.survey.facts import count_objects
+from scd.data.survey.facts import count_predicted_objects
 from scd.inference.uncertainty import image_uncertainty
 from scd.legend import UNKNOWN
 from scd.metrics.breakdown import PairCounts
@@ -60,7 +60,8 @@ class Tally:
         own.update(*map(torch.from_numpy, (*example.truth, *example.predicted)))
         self.confusion.add(own)
         self.counts.margins[position] = margins = margins_of(own.matrix.numpy())
-        self.counts.objects[position, 1] = _predicted_objects(example)
+        before, after = example.predicted
+        self.counts.objects[position, 1] = count_predicted_objects(before, after, example.sample.change)
         if position in self.sampled:
             self.samples[position] = example
         score = float(summary_scores(margins)[deciding_score(own.num_classes)])
@@ -108,9 +109,3 @@ class Tally:
     def _ends(self, worst: int, best: int = _EXTREMES) -> tuple[list[Ranked], list[Ranked]]:
         by_errors = sorted(self.ranked, key=lambda one: (-one.wrong, one.position))
         return by_errors[:worst], sorted(by_errors[worst:], key=lambda one: (-one.merit, one.position))[:best]
-
-
-def _predicted_objects(example: Example) -> int:
-    """Counted like the true ones, and so only where the truth is known."""
-    before, after = (ids * ((ids != UNKNOWN) & (example.sample.change != UNKNOWN)) for ids in example.predicted)
-    return count_objects(before, after, ((before | after) > 0).view(np.uint8))

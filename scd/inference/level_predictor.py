@@ -8,7 +8,7 @@ from torch import Tensor
 
 from scd.checkpoint import Checkpoint
 from scd.data.splits.levels import levels_of
-from scd.data.survey.facts import count_objects
+from scd.data.survey.facts import count_predicted_objects
 from scd.devices.runtime import Runtime
 from scd.errors import UserError
 from scd.inference.networks import TorchNetwork
@@ -36,25 +36,38 @@ class LevelPredictor:
         is_classifier = is_level_classifier(self.description.model)
         self._network = TorchNetwork(checkpoint, runtime) if is_classifier else Predictor([checkpoint], runtime)
 
-    @torch.no_grad()
     def __call__(
-        self, image1: Tensor, image2: Tensor, nodata: Tensor, labelled: Tensor | None = None, by_class: bool = True
+        self, image1: Tensor, image2: Tensor, nodata: Tensor, true_change: Tensor, by_class: bool = True
     ) -> LevelPrediction:
         """For a batch as a `Predictor` takes it.
 
-        Objects are counted as the truth's are: where it is `labelled`, and `by_class` if it has classes.
+        Objects are counted as the truth's are: where `true_change` is known, and `by_class` if it has classes.
         """
         if isinstance(self._network, TorchNetwork):
-            (logits,) = self._network(image1, image2, nodata)[:1]
-            assert logits is not None
-            probabilities = logits.softmax(1).cpu().numpy()
-            if not np.isfinite(probabilities).all():
-                raise UserError(
-                    "The classifier's output is not finite. Check for extreme values, or try precision=fp32."
-                )
+            probabilities = _level_probabilities(self._network, image1, image2, nodata)
             return LevelPrediction(probabilities.argmax(1), probabilities[:, 1:].sum(1))
         found = self._network.probabilities(image1, image2, nodata)
-        predicted = self._network.decode(found if by_class else ChangeProbabilities(None, None, found.change), nodata)
-        maps = ((ids if labelled is None else ids * labelled).cpu().numpy() for ids in predicted)
-        levels = levels_of(list(map(count_objects, *maps, strict=True)), self.levels.limits)
-        return LevelPrediction(np.array(levels), (found.change[:, 0] * (nodata == 0)).amax((1, 2)).cpu().numpy())
+        predicted = self._network.decode(found if by_class else found.without_classes(), nodata)
+        maps = (ids.cpu().numpy() for ids in (*predicted[:2], true_change))
+        levels = levels_of(list(map(count_predicted_objects, *maps, strict=True)), self.levels.limits)
+        return LevelPrediction(np.array(levels), _highest_chances(found, nodata))
+
+    def chances(self, image1: Tensor, image2: Tensor, nodata: Tensor) -> np.ndarray:
+        """The chances alone, for which nothing is decoded or counted."""
+        if isinstance(self._network, TorchNetwork):
+            return _level_probabilities(self._network, image1, image2, nodata)[:, 1:].sum(1)
+        return _highest_chances(self._network.probabilities(image1, image2, nodata), nodata)
+
+
+@torch.no_grad()
+def _level_probabilities(classifier: TorchNetwork, *batch: Tensor) -> np.ndarray:
+    (logits,) = classifier(*batch)[:1]
+    assert logits is not None
+    probabilities = logits.softmax(1).cpu().numpy()
+    if not np.isfinite(probabilities).all():
+        raise UserError("The classifier's output is not finite. Check for extreme values, or try precision=fp32.")
+    return probabilities
+
+
+def _highest_chances(found: ChangeProbabilities, nodata: Tensor) -> np.ndarray:
+    return (found.change[:, 0] * (nodata == 0)).amax((1, 2)).cpu().numpy()

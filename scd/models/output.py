@@ -80,6 +80,10 @@ class ChangeProbabilities(NamedTuple):
         """(N, H, W) bool."""
         return self.change[:, 0] > threshold
 
+    def without_classes(self) -> ChangeProbabilities:
+        """As a network for binary change would give them."""
+        return ChangeProbabilities(None, None, self.change)
+
     def without_same_class(self) -> ChangeProbabilities:
         """Given that a class cannot change into itself, change is only as likely as the dates' classes differ."""
         if self.semantic1 is None or self.semantic2 is None:

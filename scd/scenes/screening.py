@@ -26,7 +26,7 @@ class Screen:
             )
         if difference := image_difference(checkpoint.description, network.description):
             raise UserError(f"screen: it and the checkpoint take different {difference}.")
-        if tile <= 3 / 4 * levels.side:
+        if not levels.hold_for(min(tile, levels.side)):
             raise UserError(
                 f"screen: its cut-off holds for parts of {levels.side} px. Pass tile={levels.side} or more."
             )
@@ -41,7 +41,7 @@ class Screen:
             upload(np.stack([array[window.slices] for array in arrays for window in windows]))
             for arrays in zip(*patches, strict=True)
         )
-        chances = self.classifier(image1, image2, nodata).chances.reshape(len(patches), -1)
+        chances = self.classifier.chances(image1, image2, nodata).reshape(len(patches), -1)
         verdicts = (chances >= levels.cut_off).any(1).tolist()
         self.verdicts.extend(verdicts)
         return verdicts

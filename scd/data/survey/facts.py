@@ -114,6 +114,12 @@ def count_objects(label1: np.ndarray, label2: np.ndarray, change: np.ndarray) ->
     return int(count_labels(label1, label2, change)[1].sum())
 
 
+def count_predicted_objects(label1: np.ndarray, label2: np.ndarray, true_change: np.ndarray) -> int:
+    """Counted like the true ones, and so only where the truth is known."""
+    before, after = (ids * ((ids != UNKNOWN) & (true_change != UNKNOWN)) for ids in (label1, label2))
+    return count_objects(before, after, ((before | after) > 0).view(np.uint8))
+
+
 def count_labels(label1: np.ndarray, label2: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray, bytes]:
     """`outcomes` and `objects` as `PairFacts` holds them, and a hash of the maps."""
     codes = cv2.merge([label1, label2, change, change]).view("<u4")[..., 0]
