@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from huggingface_hub.constants import HF_HOME
 
-from benchmarks import areas, data, diffusion, network, recipes, reports, scenes
+from benchmarks import areas, data, diffusion, network, recipes, reports, scenes, startup
 from benchmarks.measure import Bench, processor
 from scd.data.survey.cache import usable_cores
 
 BENCHMARKS = {
-    "help": network.help_text,
+    "startup": startup.startup,
     "scoring": network.scoring,
     "inference": network.inference,
     "models": network.models,
@@ -34,7 +34,7 @@ parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)}; by default all")
 parser.add_argument("--pairs", type=Path, help="a folder of 512 px SECOND pairs, in place of synthetic ones")
 parser.add_argument("--dataset", type=Path, help="a dataset for `recipes`, and for `run` in place of synthetic pairs")
-parser.add_argument("--checkpoint", type=Path, help="one trained on --dataset, for `scenes`, `areas` and `exported`")
+parser.add_argument("--checkpoint", type=Path, help="one trained on --dataset, for those that predict")
 parser.add_argument("--keep", type=Path, help="a new folder for the benchmarks' files, which are otherwise deleted")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):

@@ -26,12 +26,6 @@ _FOR_LAPTOPS = "pyramid_small", "pyramid_base"
 _BATCH_SIZE, _EPOCHS = 8, 2
 
 
-def help_text(bench: Bench) -> None:
-    for arguments in (["--help"], ["train", "--help"]):
-        seconds = min(run_module(["scd", *arguments]).seconds for _ in range(3))
-        print(f"  scd {' '.join(arguments)}: {seconds:.2f} s")
-
-
 def scoring(bench: Bench) -> None:
     """Each side gets its own pipeline's maps: int64 arrays, or uint8 tensors. Ours also counts from-to."""
     maps = [[*pair[2:], *(np.roll(ids, (5, 9), (0, 1)) for ids in pair[2:])] for pair in bench.pairs]
