@@ -40,8 +40,8 @@ def predicted(folder: Path, **keys: object) -> tuple[float, np.ndarray, dict[str
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.screening", description=__doc__)
     parser.add_argument("dataset", type=Path, help="of binary change, such as CLCD")
-    parser.add_argument("checkpoint", type=Path)
-    parser.add_argument("screens", type=Path, nargs="+")
+    parser.add_argument("--checkpoint", type=Path, nargs="+", required=True, help="several make an ensemble")
+    parser.add_argument("--screens", type=Path, nargs="+", required=True)
     parser.add_argument("--tile", type=int, default=_SIDE)
     parser.add_argument("--overlap", type=int, default=0)
     arguments = parser.parse_args()

@@ -88,14 +88,19 @@ def test_a_screen_skips_the_unchanged_tiles(runs, name, tmp_path):
 @given(st.lists(st.tuples(st.floats(0, 1), st.integers(0, 1000)), min_size=1, max_size=30))
 def test_a_cut_off_keeps_nearly_all_change(pairs):
     chances, changed = map(np.array, zip(*pairs, strict=True))
-    cut_off = LevelResults([], [], chances, chances, changed).cut_off()
+    cut_off = LevelResults([], [], chances, chances, changed).cut_off(0.98)
     assert changed[chances >= cut_off].sum() >= 0.98 * changed.sum()
     assert changed.any() or cut_off == 0
 
 
 def test_a_cut_off_lies_between_the_pairs_that_it_divides():
     chances = np.array([0.9, 0.1, 0.2, 0.6])
-    assert LevelResults([], [], chances, chances, np.array([900, 0, 10, 90])).cut_off() == pytest.approx(0.4)
+    assert LevelResults([], [], chances, chances, np.array([900, 10, 0, 90])).cut_off(0.98) == pytest.approx(0.4)
+
+
+def test_a_cut_off_loses_change_only_to_skip_an_unchanged_pair():
+    chances = np.array([0.9, 0.1, 0.2, 0.6])
+    assert LevelResults([], [], chances, chances, np.array([900, 0, 10, 90])).cut_off(0.98) == pytest.approx(0.15)
 
 
 def test_each_kind_of_checkpoint_is_refused_in_the_others_place(runs, tmp_path):
@@ -123,3 +128,13 @@ def test_a_screen_sees_the_chances_that_chose_its_cut_off(runs, name):
     predictor = LevelPredictor(scd.load_checkpoint(runs / name / "best.pt"), Runtime.choose("cpu"))
     before, after, _, ids = (torch.from_numpy(array)[None] for array in flooded(33, 2))
     assert predictor.chances(before, after, 0 * ids) == predictor(before, after, 0 * ids, ids).chances
+
+
+def test_a_counting_screen_may_lose_more_of_the_change_than_a_classifier(runs, tmp_path, monkeypatch):
+    chances, changed = np.linspace(0.1, 0.9, 5), np.array([1, 0, 3, 0, 96])
+    results = LevelResults(list("abcde"), [1] * 5, np.ones(5, int), chances, changed)
+    monkeypatch.setattr(LevelResults, "predict", lambda *arguments, **keys: results)
+    data = f"data.root={runs / 'data'}", "data.levels=2", QUIET
+    counting = scd.train(*data, "model=counting", init=runs / "network/best.pt", out=tmp_path / "counting")
+    classifier = scd.train(*data, "model=cnn3", "trainer.epochs=1", out=tmp_path / "cnn3")
+    assert (counting["screen"]["kept"], classifier["screen"]["kept"]) == (0.96, 0.99)

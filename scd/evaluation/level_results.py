@@ -19,9 +19,6 @@ from scd.metadata import Levels
 from scd.metrics.breakdown import level_scores
 from scd.outputs.run_folder import LEVELS_TASK, RESULTS_VERSION
 
-# Of val's changed pixels, the share that lies in the pairs which a screen passes.
-_KEPT_ON_VAL = 0.98
-
 
 def training_levels(facts: Sequence[PairFacts], count: int) -> Levels:
     """Up to `count` levels that hold about as many of the training pairs each."""
@@ -72,14 +69,18 @@ class LevelResults:
         """Accuracy, macro F1 and the confusion matrix."""
         return level_scores(self.true, self.predicted.tolist(), len(levels.limits) + 1)
 
-    def cut_off(self) -> float:
-        """The highest that keeps nearly all changed pixels. Without any, it passes everything."""
+    def cut_off(self, kept: float) -> float:
+        """It skips as many unchanged pairs as keeping this share of the changed pixels allows, and is no higher.
+
+        Without any changed pixels, it passes everything.
+        """
         order = np.argsort(self.chances, kind="stable")
-        lost = np.cumsum(self.changed[order])
-        if not (skipped := np.searchsorted(lost, (1 - _KEPT_ON_VAL) * lost[-1])):
+        changed = self.changed[order]
+        allowed = np.searchsorted(np.cumsum(changed), (1 - kept) * changed.sum())
+        if not (unchanged := np.flatnonzero(changed[:allowed] == 0)).size:
             return 0.0
         # Between two pairs, so that rounding on another device moves neither across it.
-        return float(self.chances[order][skipped - 1 : skipped + 1].mean())
+        return float(self.chances[order][unchanged[-1] : unchanged[-1] + 2].mean())
 
     def metrics(self, predictor: LevelPredictor, levels: Levels, selection: Selection) -> dict[str, Any]:
         """What `metrics.json` holds."""

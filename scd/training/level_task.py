@@ -16,12 +16,16 @@ from scd.evaluation.level_results import LevelResults, training_levels
 from scd.evaluation.selection import Selection, select_pairs
 from scd.inference.level_predictor import LevelPredictor
 from scd.inference.networks import check_makes_maps
-from scd.models.building import build_model, without_pretraining
+from scd.models.building import build_model, is_level_classifier, without_pretraining
 from scd.outputs.run_folder import BEST
 from scd.reporting.levels import report_levels
 from scd.terminal import say
 from scd.training.change_task import ChangeTask
 from scd.training.task import Record
+
+# Of val's changed pixels, the share that lies in the pairs which a screen passes. A change network may lose more,
+# since most of what it misses would be missed by the network behind it too.
+_KEPT_BY_CLASSIFIER, _KEPT_BY_COUNTING = 0.98, 0.95
 
 
 class LevelTask(ChangeTask):
@@ -67,7 +71,8 @@ def finish_classifier(
     """Choose its cut-off, save it as `best.pt`, and report on it. Returns what `metrics.json` holds."""
     predictor = LevelPredictor(best, runtime)
     on_val = LevelResults.predict(predictor, dataset, val.pairs, group=group)
-    levels = replace(predictor.levels, cut_off=on_val.cut_off())
+    kept = _KEPT_BY_CLASSIFIER if is_level_classifier(best.description.model) else _KEPT_BY_COUNTING
+    levels = replace(predictor.levels, cut_off=on_val.cut_off(kept))
     group.on_main(lambda: replace(best, description=replace(best.description, levels=levels)).save(folder / BEST))
     results = on_val if reported == val else LevelResults.predict(predictor, dataset, reported.pairs, group=group)
     metrics = results.metrics(predictor, levels, reported)
