@@ -1,12 +1,15 @@
 """Machines unlike this one: an old GPU, no connection, several processes."""
 
 import pytest
+import timm
 import torch
+from safetensors.torch import save_file
 
 import scd
 from scd.devices.runtime import Runtime
 from scd.errors import SharedError
 from scd.models import build_model
+from scd.models.layers.backbone import Backbone
 from scd.terminal import failure_message
 from scd.training.objectives import _has_idle_parameters
 
@@ -31,6 +34,14 @@ def test_an_unreachable_hub_is_asked_once(monkeypatch):
     with pytest.raises(scd.UserError, match="could not be had: no route"):
         build_model({"name": "pyramid_small", "pretrained": True}, 3, 3)
     assert len(calls) == 1 and calls[0] < 5
+
+
+def test_downloaded_weights_are_read_without_asking_the_hub(monkeypatch, tmp_path):
+    downloaded = timm.create_model("test_resnet")
+    save_file(downloaded.state_dict(), file := tmp_path / "model.safetensors")
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: str(file))
+    monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("The hub was asked."))
+    assert torch.equal(Backbone("test_resnet", 3, True).body.layer1[0].conv1.weight, downloaded.layer1[0].conv1.weight)
 
 
 def test_parameters_that_no_output_needs_are_found():

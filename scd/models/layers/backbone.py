@@ -94,12 +94,21 @@ def _create(name: str, options: dict[str, Any]) -> tuple[Any, tuple[int, int] | 
     return body, body.pretrained_cfg["input_size"][1:]
 
 
-def _check_hub_answers(repository: str | None) -> None:
-    """Unless the weights are here already. The hub's own client would try again for a minute."""
+def _cached_weights(repository: str | None) -> str | None:
+    """The file of an earlier download. Without one, the hub must answer: its own client would retry for a minute."""
+    if not repository:
+        return None
     hub = import_module("huggingface_hub")
-    if repository and not any(isinstance(hub.try_to_load_from_cache(repository, file), str) for file in _WEIGHTS):
-        with suppress(hub.errors.HfHubHTTPError, hub.errors.EntryNotFoundError):  # A refusal is an answer too.
-            hub.get_hf_file_metadata(hub.hf_hub_url(repository, _WEIGHTS[0]), timeout=3)
+    for file in _WEIGHTS:
+        if isinstance(path := hub.try_to_load_from_cache(repository, file), str):
+            return path
+    with suppress(hub.errors.HfHubHTTPError, hub.errors.EntryNotFoundError):  # A refusal is an answer too.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _WEIGHTS[0]), timeout=3)
+    return None
+
+
+def _weights_from(path: str | Path) -> dict[str, Any]:
+    return {"pretrained_cfg_overlay": {"file": str(path), "custom_load": False}}
 
 
 # It would warn of a classifier's weights, which an encoder has no use for.
@@ -107,8 +116,11 @@ def _check_hub_answers(repository: str | None) -> None:
 def _create_pretrained(name: str, source: bool | Path, options: dict[str, Any]) -> Any:
     if source is True:
         try:
-            _check_hub_answers(timm().get_pretrained_cfg(name).hf_hub_id)
-            return timm().create_model(name, pretrained=True, **options)
+            published = timm().get_pretrained_cfg(name)
+            cached = _cached_weights(published.hf_hub_id)
+            # Else timm would ask the hub in every run. Weights under a name of their own are left to it.
+            local = _weights_from(cached) if cached and not published.hf_hub_filename else {}
+            return timm().create_model(name, pretrained=True, **local, **options)
         except Exception as error:  # The hub's client has no common base for its failures.
             raise UserError(
                 f"The pretrained weights of {name} could not be had: {first_line(error)}\n"
@@ -118,11 +130,10 @@ def _create_pretrained(name: str, source: bool | Path, options: dict[str, Any]) 
     source = Path(str(source))
     if not source.is_file():
         raise UserError(f"model.pretrained: {source} is not a file. Give true, false or a file of weights.")
-    overlay = {"file": str(source), "custom_load": False}
     problem = f"model.pretrained: {source} does not hold weights of {name}"
     try:
         body, twin = (
-            timm().create_model(name, pretrained=True, pretrained_cfg_overlay=overlay, num_classes=0, **options)
+            timm().create_model(name, pretrained=True, num_classes=0, **_weights_from(source), **options)
             for _ in range(2)
         )
     except Exception as error:
