@@ -24,6 +24,16 @@ def test_every_config_composes(path):
     assert check_config("train", compose_config("train", [f"{path.parent.name}={path.stem}"])).trainer.epochs
 
 
+def test_the_clcd_experiment_has_three_different_members():
+    ((key, names),) = compose_config("train", ["experiment=clcd"], with_hydra=True).hydra.sweeper.params.items()
+    half, full, ordered = (
+        check_config("train", compose_config("train", ["experiment=clcd", f"{key}={name}"]))
+        for name in names.split(",")
+    )
+    assert [one.model["downscale"] for one in (half, full, ordered)] == ["auto", 1, "auto"]
+    assert half.augment.swap_dates and not ordered.augment.swap_dates and full.data.layout == "binary"
+
+
 def test_sscdl_is_bisrnet_with_its_three_switches_off():
     config = check_config("train", compose_config("train", ["model=sscdl"]))
     assert not (config.model["self_attention"] or config.model["cross_attention"] or config.loss.consistency)
