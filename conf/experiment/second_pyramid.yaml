@@ -14,7 +14,8 @@ model:
   downscale: 1
 augment:
   crop: null
-  paste: 0
+  # A fifth of SECOND has changed, which is no longer rare.
+  warp: 0
   mix: 0.5
 optim:
   lr: 1.0e-3
