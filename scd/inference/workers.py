@@ -11,9 +11,9 @@ _MAX_WORKERS = 4
 
 
 def in_parallel[Job, Outcome](
-    work: Callable[[Job], Outcome], jobs: Iterable[Job], runtime: Runtime
+    work: Callable[[Job], Outcome], jobs: Iterable[Job], runtime: Runtime, ahead: int = 4
 ) -> Generator[Outcome]:
-    """`map`, a few jobs ahead. Close the iterator when done.
+    """`map`, `ahead` jobs for each worker in advance. Close the iterator when done.
 
     On the CPU, threads with a tile each beat threads that share one, and they keep working while the caller reads
     and writes.
@@ -28,7 +28,7 @@ def in_parallel[Job, Outcome](
     try:
         # Entered here too: the setting is the whole process's, and the workers would undo each other's.
         with runtime.arithmetic():
-            yield from pool.map(work, jobs, buffersize=4 * workers)
+            yield from pool.map(work, jobs, buffersize=ahead * workers)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
