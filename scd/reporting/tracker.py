@@ -129,7 +129,7 @@ def _start(settings: TrackerConfig, folder: Path, config: dict[str, Any]) -> Any
             name=settings.name or folder.resolve().name,
             id=_run_id(folder),
             resume="allow" if settings.mode == "online" else None,
-            dir=folder,
+            dir=folder.absolute(),  # Its helper process keeps the working folder that it started in.
             config=config,
             reinit="create_new",
             settings=wandb.Settings(console="off", silent=settings.mode == "offline", save_code=False),
