@@ -11,7 +11,7 @@ _MAX_WORKERS = 4
 
 
 def in_parallel[Job, Outcome](
-    work: Callable[[Job], Outcome], jobs: Iterable[Job], runtime: Runtime, ahead: int = 4
+    work: Callable[[Job], Outcome], jobs: Iterable[Job], runtime: Runtime, ahead: int
 ) -> Generator[Outcome]:
     """`map`, `ahead` jobs for each worker in advance. Close the iterator when done.
 

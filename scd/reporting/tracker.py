@@ -77,6 +77,7 @@ def tracking(tracker: Tracker, settings: TrackerConfig, folder: Path, config: di
     if settings.mode == "disabled":
         yield
         return
+    folder = folder.absolute()  # W&B's helper process keeps the working folder that it started in.
     # An offline record cannot be appended to, and a killed one ends anywhere. Unless it was synced, it is logged anew.
     synced = [0]
     for record in (folder / TRACKER).glob("offline-run-*"):
@@ -85,7 +86,7 @@ def tracking(tracker: Tracker, settings: TrackerConfig, folder: Path, config: di
         elif (record / _LAST_EPOCH).exists():
             synced.append(int((record / _LAST_EPOCH).read_text()))
     # Tables and masks wait for `wandb sync` in a folder that only the environment can choose.
-    with environment(WANDB_DATA_DIR=str(folder.absolute() / TRACKER), **_NO_REPORTS):
+    with environment(WANDB_DATA_DIR=str(folder / TRACKER), **_NO_REPORTS):
         run = _start(settings, folder, config)
         run.define_metric("epoch")
         for curves in ("train/*", "val/*"):
@@ -129,7 +130,7 @@ def _start(settings: TrackerConfig, folder: Path, config: dict[str, Any]) -> Any
             name=settings.name or folder.resolve().name,
             id=_run_id(folder),
             resume="allow" if settings.mode == "online" else None,
-            dir=folder.absolute(),  # Its helper process keeps the working folder that it started in.
+            dir=folder,
             config=config,
             reinit="create_new",
             settings=wandb.Settings(console="off", silent=settings.mode == "offline", save_code=False),

@@ -39,11 +39,11 @@ class Mapper:
         counts = [sum(1 for _ in self.tiling.tiles(pair.grid.height, pair.grid.width)) for pair in self.plan.pairs]
         say(f"Predicting {self.plan} on {self.method.context['runtime']}")
         method = self.method
-        # A screen passes few tiles, and each worker must reach one of those while the first is still in the network.
-        ahead = 16 if self.config.screen and method.runtime.device.type == "cpu" else 4
         with (
             closing(self._tiles()) as tiles,
-            closing(in_parallel(method, in_batches(tiles, method.batch_pixels), method.runtime, ahead)) as batches,
+            closing(
+                in_parallel(method, in_batches(tiles, method.batch_pixels), method.runtime, method.ahead)
+            ) as batches,
             closing(track(chain.from_iterable(batches), "Predicting", sum(counts))) as seen,
         ):
             for pair, count in zip(self.plan.pairs, counts, strict=True):

@@ -19,6 +19,8 @@ from scd.scenes.plan import PlannedPair
 from scd.scenes.screening import Screen
 from scd.scenes.tiling import Tile
 
+_AHEAD = 4
+
 
 class ReadTile(NamedTuple):
     """A tile of a pair, with its pixels."""
@@ -47,12 +49,16 @@ class Decoding:
 
 
 class Method(Protocol):
-    """`context` is what `summary.json` says of it, with its `method` and `runtime`. It takes `batch_pixels` at once."""
+    """`context` is what `summary.json` says of it, with its `method` and `runtime`.
+
+    It takes `batch_pixels` at once, and each worker is given `ahead` batches in advance.
+    """
 
     decoding: Decoding
     runtime: Runtime
     context: dict[str, Any]
     batch_pixels: int
+    ahead: int
 
     def __call__(self, batch: Sequence[ReadTile]) -> list[TilePrediction]:
         """Predict tiles of one size."""
@@ -67,7 +73,10 @@ class NetworkMethod:
         same_class = predictor.description.same_class_change
         self.decoding = Decoding(predictor.legend, predictor.threshold, predictor.views, same_class)
         self.context = {"method": "network", **predictor.context}
-        self.batch_pixels = 0 if self.runtime.device.type == "cpu" else self.runtime.batch_pixels
+        is_cpu = self.runtime.device.type == "cpu"
+        self.batch_pixels = 0 if is_cpu else self.runtime.batch_pixels
+        # A screen passes few tiles, and each worker must reach one of those while the first is still in the network.
+        self.ahead = 4 * _AHEAD if screen and is_cpu else _AHEAD
 
     def __call__(self, batch: Sequence[ReadTile]) -> list[TilePrediction]:
         description, classes = self.predictor.description, self.predictor.legend.num_classes
@@ -99,7 +108,7 @@ class NetworkMethod:
 class IrmadMethod:
     """Each pair brings its own fit."""
 
-    batch_pixels = 0
+    batch_pixels, ahead = 0, _AHEAD
 
     def __init__(self, threshold: float | None) -> None:
         self.decoding, self.runtime = Decoding(BINARY, threshold or 0.5), Runtime.choose("cpu", "fp32")

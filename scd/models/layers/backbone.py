@@ -94,17 +94,17 @@ def _create(name: str, options: dict[str, Any]) -> tuple[Any, tuple[int, int] | 
     return body, body.pretrained_cfg["input_size"][1:]
 
 
-def _cached_weights(repository: str | None) -> str | None:
-    """The file of an earlier download. Without one, the hub must answer: its own client would retry for a minute."""
-    if not repository:
-        return None
+def _downloaded(repository: str) -> str | None:
+    """The file of an earlier download, with which timm need not ask the hub in every run."""
+    found = (import_module("huggingface_hub").try_to_load_from_cache(repository, file) for file in _WEIGHTS)
+    return next((path for path in found if isinstance(path, str)), None)
+
+
+def _check_hub_answers(repository: str) -> None:
+    """Its own client would retry for a minute."""
     hub = import_module("huggingface_hub")
-    for file in _WEIGHTS:
-        if isinstance(path := hub.try_to_load_from_cache(repository, file), str):
-            return path
     with suppress(hub.errors.HfHubHTTPError, hub.errors.EntryNotFoundError):  # A refusal is an answer too.
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, _WEIGHTS[0]), timeout=3)
-    return None
 
 
 def _weights_from(path: str | Path) -> dict[str, Any]:
@@ -116,11 +116,11 @@ def _weights_from(path: str | Path) -> dict[str, Any]:
 def _create_pretrained(name: str, source: bool | Path, options: dict[str, Any]) -> Any:
     if source is True:
         try:
-            published = timm().get_pretrained_cfg(name)
-            cached = _cached_weights(published.hf_hub_id)
-            # Else timm would ask the hub in every run. Weights under a name of their own are left to it.
-            local = _weights_from(cached) if cached and not published.hf_hub_filename else {}
-            return timm().create_model(name, pretrained=True, **local, **options)
+            if repository := timm().get_pretrained_cfg(name).hf_hub_id:
+                if file := _downloaded(repository):
+                    return timm().create_model(name, pretrained=True, **_weights_from(file), **options)
+                _check_hub_answers(repository)
+            return timm().create_model(name, pretrained=True, **options)
         except Exception as error:  # The hub's client has no common base for its failures.
             raise UserError(
                 f"The pretrained weights of {name} could not be had: {first_line(error)}\n"
