@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -41,6 +42,18 @@ def environment(**variables: str) -> Iterator[None]:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(previous)
+
+
+@contextmanager
+def hidden_module(name: str) -> Iterator[None]:
+    """Make a module look uninstalled, unless it is imported already."""
+    modules: dict[str, object] = sys.modules  # type: ignore[assignment]
+    is_hidden = modules.setdefault(name, None) is None
+    try:
+        yield
+    finally:
+        if is_hidden:
+            modules.pop(name, None)
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 """Machines unlike this one: an old GPU, no connection, several processes."""
 
+import sys
+from importlib import import_module
+
 import pytest
 import timm
 import torch
@@ -8,6 +11,7 @@ from safetensors.torch import save_file
 import scd
 from scd.devices.runtime import Runtime
 from scd.errors import SharedError
+from scd.host import hidden_module
 from scd.models import build_model
 from scd.models.layers.backbone import Backbone
 from scd.terminal import failure_message
@@ -42,6 +46,16 @@ def test_downloaded_weights_are_read_without_asking_the_hub(monkeypatch, tmp_pat
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: str(file))
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("The hub was asked."))
     assert torch.equal(Backbone("test_resnet", 3, True).body.layer1[0].conv1.weight, downloaded.layer1[0].conv1.weight)
+
+
+def test_a_module_is_hidden_only_for_a_while_and_only_if_nobody_has_it(monkeypatch):
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    with hidden_module("colorsys"), pytest.raises(ImportError):
+        import_module("colorsys")
+    loaded = import_module("colorsys")
+    with hidden_module("colorsys"):
+        assert import_module("colorsys") is loaded
+    assert sys.modules["colorsys"] is loaded
 
 
 def test_parameters_that_no_output_needs_are_found():

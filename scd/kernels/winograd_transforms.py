@@ -54,16 +54,22 @@ def pixel_map(shape: tuple[int, ...], dtype: torch.dtype, of_patches: bool, tran
     """From the pixels of (N, H, W) images to the 36 points of each patch or each tile, or its transpose."""
     count, height, width = shape
     matrix, border = (_PATCH_TO_POINTS, 1) if of_patches else (_TILE_TO_POINTS, 0)
-    down, across = ([_along_axis(row, length, border) for row in matrix] for length in (height, width))
-    images = sparse.eye_array(count)
-    blocks = [sparse.kron(images, sparse.kron(y, x, "csr"), "csr") for y in down for x in across]
-    whole = sparse.vstack(blocks).T.tocsr() if transposed else sparse.vstack(blocks, "csr")
+    down, across = (_along_axis(matrix, length, border) for length in (height, width))
+    whole = sparse.kron(sparse.eye_array(count), sparse.kron(down, across, "csr"), "csr")
+    # Each point's rows go together, as the operand of one matrix product.
+    by_point = np.arange(whole.shape[0]).reshape(count, _PATCH, -1, _PATCH, across.shape[0] // _PATCH)
+    whole = whole[by_point.transpose(1, 3, 0, 2, 4).ravel()]
+    whole = whole.T.tocsr() if transposed else whole
     rows, offsets = (torch.tensor(indices, dtype=torch.int32) for indices in (whole.indices, whole.indptr))
     return SparseMap(rows, offsets, torch.tensor(whole.data, dtype=dtype))
 
 
-def _along_axis(weights: np.ndarray, length: int, border: int) -> Any:
-    """One point's weights at every tile: (tiles, length). What falls outside the image is the zero padding."""
-    diagonals = np.arange(len(weights)) - border
-    sliding = sparse.diags_array(weights, offsets=diagonals, shape=(length + _PATCH,) * 2, format="csr")
-    return sliding[:length:_TILE, :length]
+def _along_axis(matrix: np.ndarray, length: int, border: int) -> Any:
+    """Each point's weights at every tile: (6 x tiles, length). What falls outside the image is the zero padding."""
+    tiles = len(range(0, length, _TILE))
+    point, tile, tap = np.indices((_PATCH, tiles, matrix.shape[1])).reshape(3, -1)
+    pixel, weights = tile * _TILE + tap - border, matrix[point, tap]
+    counts = (weights != 0) & (pixel >= 0) & (pixel < length)
+    return sparse.csr_array(
+        (weights[counts], ((point * tiles + tile)[counts], pixel[counts])), (_PATCH * tiles, length)
+    )

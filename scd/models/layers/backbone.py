@@ -1,6 +1,7 @@
 """The one adapter from timm's networks to feature maps."""
 
 from contextlib import nullcontext, suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from scd.errors import UserError, first_line, join_truncated
-from scd.host import silenced
+from scd.host import hidden_module, silenced
 from scd.models.layers.blocks import resize
 
 _WEIGHTS = "model.safetensors", "pytorch_model.bin"
@@ -20,9 +21,11 @@ _ANY_SIZE_OPTIONS: tuple[dict[str, bool], ...] = (
 )
 
 
+@cache
 def timm() -> Any:
     """Imported on first use. It takes longer than torch, and an ONNX file or a U-Net needs none of it."""
-    return import_module("timm")
+    with hidden_module("wandb"):  # timm would import it only for its own training script.
+        return import_module("timm")
 
 
 class Backbone(nn.Module):
