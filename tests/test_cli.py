@@ -26,12 +26,16 @@ def test_every_config_composes(path):
 
 def test_the_clcd_experiment_has_three_different_members():
     ((key, names),) = compose_config("train", ["experiment=clcd"], with_hydra=True).hydra.sweeper.params.items()
-    half, full, ordered = (
+    efficientnet, full, ordered = (
         check_config("train", compose_config("train", ["experiment=clcd", f"{key}={name}"]))
         for name in names.split(",")
     )
-    assert [one.model["downscale"] for one in (half, full, ordered)] == ["auto", 1, "auto"]
-    assert half.augment.swap_dates and not ordered.augment.swap_dates and full.data.layout == "binary"
+    assert [one.model["downscale"] for one in (efficientnet, full, ordered)] == ["auto", 1, "auto"]
+    assert efficientnet.model["encoder"] != full.model["encoder"] == ordered.model["encoder"]
+    whole = check_config("train", compose_config("train", ["experiment=clcd_whole"]))
+    assert whole.init.parent.name == f"{names.split(',').index('ordered')}_experiment-clcd-ordered"
+    assert whole.model == ordered.model and whole.augment == ordered.augment.model_copy(update={"crop": None})
+    assert full.augment.swap_dates and not ordered.augment.swap_dates and full.data.layout == "binary"
 
 
 def test_sscdl_is_bisrnet_with_its_three_switches_off():

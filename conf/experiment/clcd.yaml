@@ -1,5 +1,5 @@
 # @package _global_
-# Our best on CLCD: an ensemble of three small pyramids that err in different ways. See docs/models.md.
+# Our best on CLCD: three small pyramids that err in different ways. clcd_whole finishes the last. See docs/models.md.
 defaults:
   - override /data: binary
   - override /model: pyramid_small
@@ -8,4 +8,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      +experiment/clcd: half,full,ordered
+      +experiment/clcd: efficientnet,full,ordered
