@@ -4,6 +4,7 @@ import argparse
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import rasterio
@@ -14,6 +15,12 @@ from benchmarks.scenes import write_mosaic
 from scd.terminal import hushed
 
 _SIDE, _ACROSS = 256, 30
+
+
+class Prediction(NamedTuple):
+    seconds: float
+    change: np.ndarray
+    screen: dict[str, int]
 
 
 def mosaic_tiles(root: Path) -> list[list[np.ndarray]]:
@@ -27,14 +34,13 @@ def mosaic_tiles(root: Path) -> list[list[np.ndarray]]:
     return [tiles[index] for index in generator.permutation(np.concatenate(chosen))]
 
 
-def predicted(folder: Path, **keys: object) -> tuple[float, np.ndarray, dict[str, int]]:
-    """The seconds, the map of change, and what the screen did."""
+def predicted(folder: Path, **keys: object) -> Prediction:
     start, out = time.perf_counter(), Path(tempfile.mkdtemp(dir=folder))
     with hushed():
         summary = scd.predict(before=folder / "before.tif", after=folder / "after.tif", out=out, **keys)
     seconds = time.perf_counter() - start
     with rasterio.open(out / "label1.tif") as file:
-        return seconds, file.read(1) == 1, summary["screen"]
+        return Prediction(seconds, file.read(1) == 1, summary["screen"])
 
 
 def main() -> None:
@@ -44,6 +50,7 @@ def main() -> None:
     parser.add_argument("--screens", type=Path, nargs="+", required=True)
     parser.add_argument("--tile", type=int, default=_SIDE)
     parser.add_argument("--overlap", type=int, default=0)
+    parser.add_argument("--turns", type=int, default=3, help="each time is the median of this many")
     arguments = parser.parse_args()
     scd.tune_process()
     print(processor())
@@ -54,12 +61,15 @@ def main() -> None:
         write_mosaic(folder := Path(temporary), tiles, _SIDE, 1)
         predicted(folder, **keys)  # To warm up.
         write_mosaic(folder, tiles, _SIDE * _ACROSS, 1)
-        whole, found, _ = predicted(folder, **keys)
-        for screen in arguments.screens:
-            seconds, kept, did = predicted(folder, **keys, screen=screen)
-            share = (kept & found & truth).sum() / (found & truth).sum()
-            title = f"{screen.parent.name}: skips {did['skipped'] / did['tiles']:.0%}, keeps {share:.1%}"
-            report(title, seconds, whole, "s")
+        # In turns, so that a machine whose speed drifts slows all alike.
+        screens = [None, *arguments.screens]
+        turns = [[predicted(folder, **keys, screen=screen) for screen in screens] for _ in range(arguments.turns)]
+    seconds = np.median([[one.seconds for one in turn] for turn in turns], axis=0)
+    unscreened, *screened = turns[0]
+    found = unscreened.change & truth
+    for screen, one, its_seconds in zip(arguments.screens, screened, seconds[1:], strict=True):
+        skipped, kept = one.screen["skipped"] / one.screen["tiles"], one.change[found].mean()
+        report(f"{screen.parent.name}: skips {skipped:.0%}, keeps {kept:.1%}", its_seconds, seconds[0], "s")
 
 
 if __name__ == "__main__":
