@@ -4,6 +4,7 @@ An image is cut into overlapping 6x6 patches. Patches and filters are both evalu
 convolution becomes one matrix product a point, and the products are interpolated back to 4x4 output tiles.
 """
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -66,10 +67,8 @@ def pixel_map(shape: tuple[int, ...], dtype: torch.dtype, of_patches: bool, tran
 
 def _along_axis(matrix: np.ndarray, length: int, border: int) -> Any:
     """Each point's weights at every tile: (6 x tiles, length). What falls outside the image is the zero padding."""
-    tiles = len(range(0, length, _TILE))
+    tiles = math.ceil(length / _TILE)
     point, tile, tap = np.indices((_PATCH, tiles, matrix.shape[1])).reshape(3, -1)
     pixel, weights = tile * _TILE + tap - border, matrix[point, tap]
-    counts = (weights != 0) & (pixel >= 0) & (pixel < length)
-    return sparse.csr_array(
-        (weights[counts], ((point * tiles + tile)[counts], pixel[counts])), (_PATCH * tiles, length)
-    )
+    kept = (weights != 0) & (pixel >= 0) & (pixel < length)
+    return sparse.csr_array((weights[kept], ((point * tiles + tile)[kept], pixel[kept])), (_PATCH * tiles, length))
