@@ -269,6 +269,8 @@ class AugmentConfig(Section):
 
     turns_and_flips: bool
     crop: Side | Auto | None
+    final_crop: Side | Auto | None = None
+    final_share: Chance = 0.25
     on_change: Chance | Auto = 0.0
     paste: Chance = 0.0
     patchwork: Annotated[int, Field(ge=0, le=8)] = 0

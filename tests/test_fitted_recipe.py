@@ -1,5 +1,7 @@
 """The recipe that fits itself to the data, and the switches that it sets."""
 
+import signal
+
 import numpy as np
 import pytest
 import torch
@@ -14,12 +16,23 @@ from scd.data.augment import Augmenter
 from scd.data.normalisation import SECOND_NORMALISATION
 from scd.data.sample import Sample
 from scd.data.survey.facts import PairFacts
+from scd.errors import Interrupted
 from scd.models import PyramidNet
+from scd.training.loop import Loop
 from scd.training.recipe import fitted_recipe
-from tests.helpers import TINY, cli, history, write_splits
+from scd.training.trainer import Trainer
+from tests.helpers import TINY, cli, failure, history, write_splits
 from tests.test_trainer import trainer
 
 SMALL = "model=pyramid_small", "model.encoder=test_resnet", "model.pretrained=false", "model.width=8", TINY[-1]
+WIDENING = (
+    *SMALL,
+    "augment.crop=32",
+    "augment.final_crop=48",
+    "trainer.batch_size=3",
+    "trainer.steps=8",
+    "trainer.epochs=2",
+)
 
 
 def fitted(*settings, pairs=360, side=512, changed=0.07, object_power=12):
@@ -127,3 +140,62 @@ def test_a_half_turn_of_the_pair_turns_the_maps():
     images = torch.randn(2, 1, 3, 64, 128)
     for plain, turned in zip(model(*images), model(*images.flip(3, 4)), strict=True):
         assert torch.allclose(plain, turned.flip(2, 3), atol=1e-5)
+
+
+def test_the_final_crop_is_twice_as_wide_within_the_image_unless_the_crop_is_the_users():
+    choices = [fitted(), fitted(side=4000), fitted(side=200), fitted(side=64), fitted("augment.crop=96")]
+    assert [one.augment.final_crop for one in choices] == [512, 512, 200, None, None]
+
+
+@pytest.fixture
+def batch_shapes(monkeypatch):
+    shapes, compute = [], Trainer.compute_gradients
+
+    def noting(self, batches):
+        shapes.append([tuple(batch.change.shape) for batch in batches])
+        return compute(self, batches)
+
+    monkeypatch.setattr(Trainer, "compute_gradients", noting)
+    return shapes
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_training_ends_on_half_as_many_wider_crops(tmp_path, batch_shapes, workers):
+    scd.train(
+        f"data.root={write_splits(tmp_path / 'data')}",
+        *WIDENING,
+        "augment.final_share=0.375",
+        "trainer.accumulate=2",
+        f"trainer.workers={workers}",
+        f"out={tmp_path / 'run'}",
+    )
+    assert batch_shapes == 5 * [2 * [(3, 32, 32)]] + 3 * [2 * [(2, 48, 48)]]
+
+
+def test_a_budget_of_time_brings_the_final_crops_forward(tmp_path, batch_shapes, monkeypatch):
+    monkeypatch.setattr(Loop, "_time_spent", lambda self, seconds: 0.4 * self.trainer.steps)
+    scd.train(f"data.root={write_splits(tmp_path / 'data')}", *WIDENING, f"out={tmp_path / 'run'}")
+    assert batch_shapes == 2 * [[(3, 32, 32)]] + [[(2, 48, 48)]]
+
+
+def test_a_run_that_is_cut_among_the_final_crops_resumes_exactly(tmp_path, monkeypatch):
+    arguments, apply = (f"data.root={write_splits(tmp_path / 'data')}", *WIDENING), Trainer.apply_gradients
+    scd.train(*arguments, f"out={tmp_path / 'whole'}")
+
+    def then_stop(self):
+        apply(self)
+        if self.steps == 7:
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(Trainer, "apply_gradients", then_stop)
+    with pytest.raises(Interrupted):
+        scd.train(*arguments, f"out={tmp_path / 'cut'}")
+    scd.train(f"resume={tmp_path / 'cut'}")
+    assert history(tmp_path / "cut")[-1]["train/loss"] == history(tmp_path / "whole")[-1]["train/loss"]
+
+
+def test_fine_tuning_names_all_that_a_wide_checkpoint_needs(tmp_path):
+    arguments = f"data.root={write_splits(tmp_path / 'data')}", *SMALL, "trainer.steps=1"
+    wide = "model.width=12", "model.self_attention=true", "model.cross_attention=true"
+    scd.train(*arguments, *wide, f"out={tmp_path / 'first'}")
+    assert failure("train", *arguments, f"init={tmp_path / 'first/best.pt'}").rstrip().endswith(" ".join(wide))

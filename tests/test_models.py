@@ -10,6 +10,7 @@ from scd.cli.jobs import check_config, compose_config
 from scd.devices.runtime import Runtime
 from scd.errors import UserError
 from scd.models import BiSRNet, PyramidNet, build_model, is_level_classifier
+from scd.models.building import model_keys
 from scd.models.layers.encoder import Encoder
 from scd.registry import MODELS
 from scd.training.recipe import fitted_model
@@ -79,10 +80,16 @@ def test_the_fast_path_of_a_convnext_changes_nothing(encoder):
 
 def test_a_pyramid_reads_the_other_date_to_name_a_class():
     model, (first, second, third) = (
-        PyramidNet(encoder="test_resnet", cross_attention=False),
+        PyramidNet(encoder="test_resnet"),
         torch.randn(3, 1, 3, 64, 64),
     )
     assert not torch.allclose(model.eval()(first, second).semantic1, model(first, third).semantic1)
+
+
+@pytest.mark.parametrize("name", ["pyramid_small", "pyramid_base", "pyramid_large"])
+def test_a_pyramid_by_name_is_that_of_its_config(name):
+    spec, keys = check_config("profile", compose_config("profile", [f"model={name}"])).model, model_keys(MODELS[name])
+    assert {key for key in keys if keys[key] != spec[key]} == {"pretrained", "downscale", "half_turn"}
 
 
 def test_pyramid_base_stays_within_its_budget():
@@ -94,9 +101,10 @@ def test_pyramid_base_stays_within_its_budget():
 
 @pytest.mark.parametrize("network", [BiSRNet, PyramidNet])
 def test_a_part_that_is_off_has_no_parameters(network):
-    whole = parameter_names(network)
-    for part in ("self_attention", "cross_attention"):
-        missing = whole - parameter_names(network, **{part: False})
+    parts = {"self_attention": True, "cross_attention": True}
+    whole = parameter_names(network, **parts)
+    for part in parts:
+        missing = whole - parameter_names(network, **parts | {part: False})
         assert missing and missing == {key for key in whole if key.startswith(part)}
 
 

@@ -1,5 +1,7 @@
 turns_and_flips: true
 crop: null
+final_crop: null
+final_share: 0.25
 on_change: 0
 paste: 0
 patchwork: 0

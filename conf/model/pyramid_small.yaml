@@ -1,8 +1,8 @@
 # @package _global_
 defaults:
   - override /loss: pyramid
-  - override /augment: pyramid
-  - override /optim: pyramid
+  - override /augment: pyramid_small
+  - override /optim: pyramid_small
   - override /trainer: pyramid
 
 model:
@@ -14,6 +14,6 @@ model:
   half_turn: auto
   upsample_patches: true
   drop_path: 0.0
-  width: 48
-  self_attention: true
-  cross_attention: true
+  width: 32
+  self_attention: false
+  cross_attention: false

@@ -42,6 +42,11 @@ class Augmenter:
             steps.append(_TurnAndFlip(p=1))
         self.steps, self.transforms = compose(steps), Transforms(config.transforms)
 
+    def with_final_crop(self) -> Augmenter:
+        if not (crop := self.config.final_crop):
+            return self
+        return Augmenter(self.config.model_copy(update={"crop": crop}), self.normalisation, self.on_labels)
+
     def __call__(self, sample: Sample[np.ndarray], seed: Sequence[int], on_change: bool = False) -> Sample[np.ndarray]:
         """The result depends on `seed` alone, not on the worker or the order of calls."""
         config, generator = self.config, np.random.default_rng(seed)

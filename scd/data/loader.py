@@ -31,12 +31,16 @@ _KEPT_BYTES = 2**31
 # Forked workers share what was read before them, start at once, and do not run a user's script again.
 _FORKS = sys.platform == "linux"
 
+# A step's pairs in all processes, and this process's batches.
+Step = tuple[list[Pair], list[Sample[Tensor]]]
+
 
 class _SampleRequest(NamedTuple):
     """With its own seed for augmentation, so that no worker holds any random state."""
 
     position: int
     seed: tuple[int, ...]
+    is_final: bool
     counts: bool = True
 
 
@@ -46,7 +50,8 @@ class _Samples(torch.utils.data.Dataset):
     def __init__(
         self, pairs: Sequence[Pair], reader: PairReader, augment: Augmenter, with_change: Sequence[int], memory: int
     ) -> None:
-        self.pairs, self.reader, self.augment, self.with_change = pairs, reader, augment, with_change
+        self.pairs, self.reader, self.with_change = pairs, reader, with_change
+        self.augment, self.final_augment = augment, augment.with_final_crop()
         self._kept: dict[int, Sample[np.ndarray]] = {}
         self._room = memory
 
@@ -66,7 +71,8 @@ class _Samples(torch.utils.data.Dataset):
         return sample
 
     def __getitem__(self, draw: _SampleRequest) -> Sample[np.ndarray]:
-        sample = self.augment.draw(self.read, draw.position, len(self.pairs), draw.seed, self.with_change)
+        augment = self.final_augment if draw.is_final else self.augment
+        sample = augment.draw(self.read, draw.position, len(self.pairs), draw.seed, self.with_change)
         if draw.counts:
             return sample
         unknown = np.full_like(sample.change, UNKNOWN)
@@ -92,7 +98,7 @@ class TrainingBatches:
         group: ProcessGroup,
         with_change: Sequence[int] = (),
     ) -> None:
-        self.pairs, self.weights, self.config = pairs, weights, config
+        self.pairs, self.weights, self.config, self.augment = pairs, weights, config, augment.config
         self.seed, self.device, self.group = seed, device, group
         assert isinstance(config.epochs, int) and not isinstance(config.steps, str)
         self.epochs = min(config.epochs, config.steps or config.epochs)
@@ -115,8 +121,12 @@ class TrainingBatches:
             pin_memory=device.type == "cuda",
         )
 
-    def steps(self, epoch: int, start: int = 0) -> Iterator[tuple[list[Pair], list[Sample[Tensor]]]]:
-        """For each step from `start` on: its pairs in all processes, and this process's batches."""
+    def is_final(self, position: float) -> bool:
+        """Whether the schedule takes `augment.final_crop` after this many steps."""
+        return bool(self.augment.final_crop) and position >= (1 - self.augment.final_share) * self.total_steps
+
+    def steps(self, epoch: int, start: int = 0, final: bool = False) -> Iterator[Step]:
+        """Each step from `start` on. `final` steps take `augment.final_crop`, and the first half of each batch."""
         count, size = len(self.pairs), self.config.batch_size
         generator = np.random.default_rng([self.seed, epoch])
         wanted = count
@@ -130,12 +140,13 @@ class TrainingBatches:
             generator.choice(count, count, self.weights is not None, self.weights) for _ in range(-(-wanted // count))
         )
         positions = np.concatenate(list(passes))[:wanted].tolist()
-        draws = [_SampleRequest(position, (self.seed, epoch, index)) for index, position in enumerate(positions)]
-        steps = in_groups(draws, size * self.config.accumulate)[start:]
-        self._plan[:] = [self._share(batch) for step in steps for batch in in_groups(step, size)]
+        draws = [_SampleRequest(position, (self.seed, epoch, index), final) for index, position in enumerate(positions)]
+        kept = math.ceil(size / 2) if final else size
+        steps = in_groups([batch[:kept] for batch in in_groups(draws, size)], self.config.accumulate)[start:]
+        self._plan[:] = [self._share(batch) for step in steps for batch in step]
         batches = (_on_device(batch, self.device) for batch in self._loader)
         for step in steps:
-            yield [self.pairs[draw.position] for draw in step], list(islice(batches, self.config.accumulate))
+            yield [self.pairs[draw.position] for batch in step for draw in batch], list(islice(batches, len(step)))
 
     def _share(self, batch: list[_SampleRequest]) -> list[_SampleRequest]:
         """Every process must take every step. One that a short last batch leaves out gets an unlabelled pair."""

@@ -7,7 +7,7 @@ The change's last step to full size is learned, as in Shi et al.'s sub-pixel con
 
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -21,10 +21,11 @@ from scd.models.output import ChangeLogits, cropped_logits
 from scd.registry import register_model
 
 _FINEST, _COARSEST = PyramidEncoder.STRIDES[0], PyramidEncoder.STRIDES[-1]
+_ATTENTION: dict[str, Any] = {"self_attention": True, "cross_attention": True}
 
 
-@register_model("pyramid_large", encoder="vit_small_patch14_dinov2.lvd142m", width=64)
-@register_model("pyramid_base", encoder="convnext_tiny.fb_in22k", width=32)
+@register_model("pyramid_large", encoder="vit_small_patch14_dinov2.lvd142m", width=64, **_ATTENTION)
+@register_model("pyramid_base", encoder="convnext_tiny.fb_in22k", **_ATTENTION)
 @register_model("pyramid_small")
 class PyramidNet(nn.Module):
     """Two normalised images, (N, bands, H, W) each, to `ChangeLogits`.
@@ -43,9 +44,9 @@ class PyramidNet(nn.Module):
         encoder: str = "convnext_atto.d2_in1k",
         pretrained: bool | Path = False,
         encoder_stride: Literal[16, 32] = 16,
-        width: Annotated[int, Field(ge=8, le=512)] = 48,
-        self_attention: bool = True,
-        cross_attention: bool = True,
+        width: Annotated[int, Field(ge=8, le=512)] = 32,
+        self_attention: bool = False,
+        cross_attention: bool = False,
         downscale: Literal[1, 2, 4] = 1,
         upsample_patches: bool = True,
         drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.0,

@@ -129,7 +129,7 @@ def prepare_task(config: TrainConfig, folder: Path, runtime: Runtime, group: Pro
         swaps = config.augment.swap_dates
         normalisation = choose_normalisation(spec, facts, swaps)
         levels = training_levels(facts, config.data.levels) if is_level_classifier(spec) else None
-        if levels and config.augment.crop:
+        if levels and (config.augment.crop or config.augment.final_crop):
             raise UserError(
                 "augment.crop: levels count the objects in whole pairs. Cut those with data.window instead."
             )

@@ -14,7 +14,8 @@ from scd.outputs.run_folder import as_text
 from scd.registry import MODELS
 from scd.terminal import say
 
-_SWITCHES = ("name", "self_attention", "cross_attention", "levels")
+_ATTENTION = ("self_attention", "cross_attention")
+_SWITCHES = ("name", "levels", *_ATTENTION)
 
 
 def load_starting_weights(model: nn.Module, spec: Mapping[str, Any], legend: Legend, source: Checkpoint) -> None:
@@ -26,6 +27,7 @@ def load_starting_weights(model: nn.Module, spec: Mapping[str, Any], legend: Leg
         isinstance(ours, type) and isinstance(other, type) and ours in (*other.__mro__, *other.__subclasses__())
     )
     if differing or not is_kin:
+        differing += [key for key in _ATTENTION if theirs.get(key) and not spec.get(key)]
         settings = " ".join(
             [
                 f"model={theirs['name']}",

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 
 from rich.progress import Progress
 
+from scd.data.loader import Step
 from scd.errors import Interrupted, UserError, join_truncated
 from scd.outputs.run_folder import BEST, LAST, LOG
 from scd.outputs.writing import write_text
@@ -70,7 +71,7 @@ class Loop:
         number = len(self.history) + 1
         self.trainer.time_spent = self.group.gather(self._time_spent(self.epoch.seconds))[0]
         self.epoch.rate = self.epoch.rate or self.trainer.rate
-        for pairs, batches in self.task.batches.steps(number, start=self.epoch.steps):
+        for pairs, batches in self._steps_left(number):
             bar.update(
                 bar.task_ids[0], description=f"Epoch {number}/{self.task.batches.epochs}", completed=self.trainer.steps
             )
@@ -93,6 +94,14 @@ class Loop:
                 return
             if is_due:
                 self.group.on_main(self._save_last)
+
+    def _steps_left(self, epoch: int) -> Iterator[Step]:
+        """The final crops cannot be planned ahead: `trainer.max_minutes` may bring them forward."""
+        for step in self.task.batches.steps(epoch, self.epoch.steps):
+            if self.task.batches.is_final(self.trainer.position):
+                yield from self.task.batches.steps(epoch, self.epoch.steps, final=True)
+                return
+            yield step
 
     def _close_epoch(self, stop: StopRequest) -> None:
         self.group.share_buffers(self.trainer.result)

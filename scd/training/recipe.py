@@ -17,6 +17,7 @@ KEYS = (
     "model.downscale",
     "model.half_turn",
     "augment.crop",
+    "augment.final_crop",
     "augment.on_change",
     "augment.warp",
     "augment.colour_jitter",
@@ -49,6 +50,8 @@ def fitted_recipe(
     values |= flatten(model, "model.")
     downscale = model.get("downscale") or 1
     crop = settle("augment.crop", _CROP * downscale if side > _CROP * downscale else None)
+    # Nearly every pixel of a small crop sees its edge, and few of a whole image do. A user's own crop stays.
+    settle("augment.final_crop", min(2 * crop, side) if crop and "augment.crop" in derived else None)
     changed = sum(one.pixels_with_change(1) for one in facts)
     labelled = changed + sum(one.pixels_with_change(0) for one in facts)
     # Enough that about a third of all crops' pixels have changed or lie near change, and never all.

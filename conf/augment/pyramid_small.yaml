@@ -1,0 +1,5 @@
+defaults:
+  - pyramid
+  - _self_
+
+final_crop: auto
