@@ -1,8 +1,9 @@
 # @package _global_
-# It knows which date is the earlier, and its encoder stays nearer to ImageNet's.
+# It knows which date is the earlier.
+defaults:
+  - wide
+  - _self_
+
 augment:
   swap_dates: false
-optim:
-  lr: 3.0e-3
-  encoder_share: 0.04
 seed: 2
