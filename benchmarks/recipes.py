@@ -10,7 +10,8 @@ from benchmarks.measure import Bench, apart, median_seconds, open_dataset, repor
 
 _SHORT = [
     *("model.downscale=1", "augment=published", "augment.crop=128", "augment.swap_dates=true", "augment.mix=0.5"),
-    *("augment.colour_jitter=0.1", "optim.encoder_share=0.25"),
+    *("augment.colour_jitter=0.1", "optim=pyramid", "optim.encoder_share=0.25"),
+    *("model.width=48", "model.self_attention=true", "model.cross_attention=true"),
     *("trainer.epochs=16", "trainer.batch_size=4", "trainer.freeze_norms=0.4"),
 ]
 _SCHEDULES = {"short": (_SHORT, range(3)), "default": ([], range(1))}

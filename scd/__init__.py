@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scd.registry import register_layout, register_loss, register_model
     from scd.training.own_loop import save_checkpoint
 
-__version__ = "0.4.2"
+__version__ = "0.5.0"
 __all__ = [
     "ChangeLogits",
     "Predictor",
