@@ -22,6 +22,7 @@ from scd.training.loop import Loop
 from scd.training.recipe import fitted_recipe
 from scd.training.trainer import Trainer
 from tests.helpers import TINY, cli, failure, history, write_splits
+from tests.test_survival import on_step
 from tests.test_trainer import trainer
 
 SMALL = "model=pyramid_small", "model.encoder=test_resnet", "model.pretrained=false", "model.width=8", TINY[-1]
@@ -179,15 +180,9 @@ def test_a_budget_of_time_brings_the_final_crops_forward(tmp_path, batch_shapes,
 
 
 def test_a_run_that_is_cut_among_the_final_crops_resumes_exactly(tmp_path, monkeypatch):
-    arguments, apply = (f"data.root={write_splits(tmp_path / 'data')}", *WIDENING), Trainer.apply_gradients
+    arguments = f"data.root={write_splits(tmp_path / 'data')}", *WIDENING
     scd.train(*arguments, f"out={tmp_path / 'whole'}")
-
-    def then_stop(self):
-        apply(self)
-        if self.steps == 7:
-            signal.raise_signal(signal.SIGTERM)
-
-    monkeypatch.setattr(Trainer, "apply_gradients", then_stop)
+    on_step(monkeypatch, 7, lambda: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(Interrupted):
         scd.train(*arguments, f"out={tmp_path / 'cut'}")
     scd.train(f"resume={tmp_path / 'cut'}")
